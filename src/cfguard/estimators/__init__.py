@@ -1,0 +1,1 @@
+"""The two meta-estimators, which wire the layers below."""

@@ -1,0 +1,1 @@
+"""Columns, constraints, terms and commitments as plain values."""

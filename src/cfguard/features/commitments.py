@@ -1,0 +1,36 @@
+"""Commitments as plain values, as the ledger hands them to retraining and to the metrics."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import pandas as pd
+
+from cfguard.features.regions import Regions
+from cfguard.features.tables import Container
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Commitments that share their columns, leeway and promised label. All parts align by row."""
+
+    info: pd.DataFrame  # commitment_id, subject_id, issued_at, expires_at, cost
+    regions: Regions
+    favorable_label: Any
+    container: Container  # what the issuing model was fitted on
+    groups: pd.DataFrame  # sensitive features given at issue apart from X; may have no columns
+
+    def __len__(self) -> int:
+        return len(self.info)
+
+
+@dataclass(frozen=True)
+class Commitments:
+    """The commitments owed at one moment, and the ledger state that they were read from."""
+
+    cohorts: tuple[Cohort, ...]
+    as_of: datetime
+    head: str
+
+    def __len__(self) -> int:
+        return sum(map(len, self.cohorts))

@@ -1,0 +1,17 @@
+import functools
+
+import pytest
+from hypothesis import settings
+
+import public_data
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def load():
+    """Load a public data set by name, or skip where the data is absent."""
+    if not public_data.FOLDER.is_dir():
+        pytest.skip("the public data sets are absent; set CFGUARD_DATA to their folder")
+    return functools.cache(public_data.load)
