@@ -1,0 +1,119 @@
+"""Group fairness from confusion counts. "Positive" always means the favorable outcome.
+
+Counts have the shape (..., groups, 4), in the order TN, FP, FN, TP. Every function carries the
+leading axes through, so a stack of resampled counts costs one call. An undefined rate is NaN.
+"""
+
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from cfguard.features.groups import Groups
+
+TN, FP, FN, TP = range(4)
+_ALL = (TN, FP, FN, TP)
+
+# The cells above and below the line of each rate.
+RATES: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
+    "selection_rate": ((FP, TP), _ALL),
+    "base_rate": ((FN, TP), _ALL),
+    "accuracy": ((TN, TP), _ALL),
+    "true_positive_rate": ((TP,), (FN, TP)),
+    "false_positive_rate": ((FP,), (TN, FP)),
+    "false_negative_rate": ((FN,), (FN, TP)),
+    "true_negative_rate": ((TN,), (TN, FP)),
+    "precision": ((TP,), (FP, TP)),
+    "negative_predictive_value": ((TN,), (TN, FN)),
+}
+
+# The rates that each notion of fairness wants equal across groups.
+METRICS: dict[str, tuple[str, ...]] = {
+    "demographic_parity": ("selection_rate",),
+    "equal_opportunity": ("true_positive_rate",),
+    "equalized_odds": ("true_positive_rate", "false_positive_rate"),
+    "predictive_equality": ("false_positive_rate",),
+    "predictive_parity": ("precision",),
+    "accuracy_parity": ("accuracy",),
+}
+
+
+def confusion_counts(
+    groups: Groups, actual: np.ndarray, accepted: np.ndarray, sample_weight: Any = None
+) -> np.ndarray:
+    """Count each group's rows by whether the true label and the decision are favorable."""
+    cells = 4 * groups.codes + 2 * np.asarray(actual, dtype=bool) + np.asarray(accepted, dtype=bool)
+    weights = read_weights(sample_weight, len(cells))
+    return np.bincount(cells, weights, 4 * len(groups.labels)).reshape(-1, 4).astype(float)
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has the shape {weights.shape}, but X has {n_rows} rows.")
+    if len(odd := weights[~np.isfinite(weights) | (weights < 0)]):
+        raise ValueError(f"sample_weight holds {odd[0]}. Weights must be finite and not negative.")
+    if n_rows and not weights.any():
+        raise ValueError("sample_weight is zero for every row, so there is nothing to measure.")
+    return weights
+
+
+def rates_of(metric: str) -> tuple[str, ...]:
+    """Return the rates that a fairness metric compares. A rate's own name stands for itself."""
+    if metric in METRICS:
+        return METRICS[metric]
+    if metric in RATES:
+        return (metric,)
+    known = [*METRICS, *RATES]
+    close = get_close_matches(str(metric), known, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"Choose one of {known}."
+    raise ValueError(f"There is no fairness metric named {metric!r}. {hint}")
+
+
+def rate(name: str, counts: np.ndarray) -> np.ndarray:
+    """Return a rate for each group, with the shape (..., groups)."""
+    return divide(counts[..., RATES[name][0]].sum(axis=-1), support(name, counts))
+
+
+def support(name: str, counts: np.ndarray) -> np.ndarray:
+    """Return the count that each group's rate is a share of. At 0 the rate is undefined."""
+    return counts[..., RATES[name][1]].sum(axis=-1)
+
+
+def gap(metric: str, counts: np.ndarray) -> np.ndarray:
+    """Return the largest difference between two groups, or NaN if any rate is undefined."""
+    return np.max([np.ptp(rate(name, counts), axis=-1) for name in rates_of(metric)], axis=0)
+
+
+def ratio(metric: str, counts: np.ndarray) -> np.ndarray:
+    """Return the lowest group's rate over the highest's, or NaN if any rate is undefined."""
+    rates = [rate(name, counts) for name in rates_of(metric)]
+    return np.min([divide(each.min(axis=-1), each.max(axis=-1)) for each in rates], axis=0)
+
+
+def divide(above: Any, below: Any) -> np.ndarray:
+    """Divide, with NaN and no warning where the divisor is 0."""
+    return np.asarray(above / np.where(below == 0, np.nan, below))
+
+
+def resample_counts(
+    counts: np.ndarray, n_draws: int, rng: np.random.Generator, squares: np.ndarray | None = None
+) -> np.ndarray:
+    """Draw counts that the same population could have given, stacked on a new first axis.
+
+    This is the Bayesian bootstrap with half a row added to each cell, so that 0 of 5 is not taken
+    for certainty. For weighted counts, `squares` holds the counts under the squared weights.
+    """
+    if squares is None:
+        return rng.gamma(counts + 0.5, size=(n_draws, *counts.shape))
+    typical = np.nan_to_num(divide(squares.sum(axis=-1), counts.sum(axis=-1)), nan=1.0)
+    scale = np.where(counts > 0, divide(squares, counts), typical[..., None])
+    return rng.gamma(counts / scale + 0.5, scale, size=(n_draws, *counts.shape))
+
+
+def interval(draws: np.ndarray, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+    """Return the central interval of draws along the first axis."""
+    low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return low, high

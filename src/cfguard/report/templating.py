@@ -1,0 +1,31 @@
+"""The one Jinja environment, in which users' text always stays text."""
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+@cache
+def environment() -> "Environment":
+    """Return the environment. It escapes every value, and loads from report/templates."""
+    import jinja2
+
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("cfguard.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def render(template: str, /, **values: Any) -> str:
+    """Render a file of report/templates to HTML."""
+    return environment().get_template(template).render(values)
+
+
+def printable(text: Any) -> str:
+    """Spell out control characters, so that users' text can't steer a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
