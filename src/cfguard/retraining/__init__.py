@@ -1,0 +1,1 @@
+"""Refitting a classifier so that it honors the open commitments."""

@@ -1,0 +1,147 @@
+"""Refitting one classifier on its real rows plus added ones."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import has_fit_parameter
+
+from cfguard.features.tables import as_frame, container_of, to_container
+
+# These take weights, but repeated rows serve better. Forests before scikit-learn 1.9 barely heed
+# weights, and histogram boosting counts rows per leaf and bins weighted data many times slower.
+_PREFER_ROWS = (ExtraTreesClassifier, HistGradientBoostingClassifier, RandomForestClassifier)
+MAX_GROWTH = 3  # repetition adds at most this many rows per real row, or one per distinct row
+
+
+@dataclass(frozen=True)
+class Added:
+    """Rows to train on beside the real ones. A weight of 1 is that of an average real row."""
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray
+    rebalance: bool = False
+
+    def scaled(self, factor: float) -> "Added":
+        return replace(self, weights=self.weights * factor)
+
+
+def takes_weights(classifier: Any) -> bool:
+    """Whether weights are sure to arrive. A meta-estimator may drop them without a word."""
+    is_meta = any(hasattr(value, "fit") for value in classifier.get_params(deep=False).values())
+    return (
+        has_fit_parameter(classifier, "sample_weight")
+        and not is_meta
+        and not isinstance(classifier, _PREFER_ROWS)
+    )
+
+
+def refit_classifier(
+    fitted: Any, X: Any, y: np.ndarray, params: dict[str, Any], added: Added
+) -> Any:
+    """Fit a clone of `fitted` on the real and the added rows, by weight or by repetition."""
+    n, given = len(y), params.get("sample_weight")
+    real_weights = np.ones(n) if given is None else np.asarray(given, dtype=float)
+    labels = np.concatenate([y, added.y.astype(y.dtype)])
+    emphasis = np.concatenate([np.ones(n), added.weights])
+    if added.rebalance:
+        emphasis[:n] = _restoring_shares(y, real_weights / real_weights.mean(), added)
+    base = np.concatenate([real_weights, np.full(len(added.y), real_weights.mean())])
+
+    by_weight = takes_weights(fitted)
+    rows = np.arange(len(labels)) if by_weight else _repeat(emphasis, n)
+    if isinstance(getattr(fitted, "cv", []), list | tuple):
+        order = rows
+    else:
+        # An unshuffled inner split would put all the added rows in one fold.
+        order = rows[np.argsort(np.where(rows < n, rows, (rows * 0.618034) % 1 * n), kind="stable")]
+    extended = {
+        name: _extend(name, value, len(added.y))[order] if is_per_row(value, n) else value
+        for name, value in params.items()
+    }
+    if by_weight or given is not None:
+        extended["sample_weight"] = (base * emphasis if by_weight else base)[order]
+
+    pinned = _settings_from_real_rows(fitted, y, given)
+    model = clone(fitted).set_params(**pinned)
+    model.fit(_take(_stack(X, added.X), order), labels[order], **extended)
+    return model.set_params(**{name: getattr(fitted, name) for name in pinned})
+
+
+def is_per_row(value: Any, n_rows: int) -> bool:
+    shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+    return tuple(shape[:1]) == (n_rows,)
+
+
+def _restoring_shares(y: np.ndarray, weights: np.ndarray, added: Added) -> np.ndarray:
+    """Factors for the real rows that bring each class back to its share of the real data."""
+    classes, codes = np.unique(y, return_inverse=True)
+    real = np.bincount(codes, weights)
+    extra = np.array([added.weights[added.y == label].sum() for label in classes])
+    growth = np.divide(extra, real, out=np.zeros(len(real)), where=real > 0)
+    return (1 + growth.max() - growth)[codes]
+
+
+def _repeat(emphasis: np.ndarray, n_real: int) -> np.ndarray:
+    """Row numbers, each repeated as often as its emphasis says. Fractions are carried forward."""
+    room = max(MAX_GROWTH * n_real, len(emphasis) - n_real)
+    shrink = min(1.0, room / emphasis[n_real:].sum())
+    wanted = np.concatenate([emphasis[:n_real], emphasis[n_real:] * shrink])
+    counts = np.diff(np.floor(np.cumsum(wanted) + 0.5), prepend=0).astype(int)
+    return np.repeat(np.arange(len(emphasis)), counts)
+
+
+def _settings_from_real_rows(fitted: Any, y: np.ndarray, weights: Any) -> dict[str, Any]:
+    """Pin what the classifier would otherwise derive from the added rows as well."""
+    pinned: dict[str, Any] = {}
+    if getattr(fitted, "class_weight", None) in ("balanced", "balanced_subsample"):
+        classes = np.unique(y)
+        balanced = compute_class_weight("balanced", classes=classes, y=y, sample_weight=weights)
+        pinned["class_weight"] = dict(zip(classes.tolist(), balanced, strict=True))
+    if isinstance(fitted, HistGradientBoostingClassifier):
+        pinned |= {"early_stopping": False, "max_iter": fitted.n_iter_}
+    return pinned
+
+
+def _extend(name: str, values: Any, n_added: int) -> np.ndarray:
+    """Give the added rows a value of a per-row fit parameter: a real group, or the mean."""
+    values = np.asarray(values)
+    if values.dtype.kind == "f" and not name.endswith("groups"):
+        return np.concatenate([values, np.repeat(values.mean(0, keepdims=True), n_added, axis=0)])
+    return np.concatenate([values, values[np.linspace(0, len(values) - 1, n_added).astype(int)]])
+
+
+def _stack(real: Any, added: Any) -> Any:
+    if sparse.issparse(real):
+        return sparse.vstack([real, added], format="csr")
+    container = container_of(real)
+    if container == "numpy":
+        return np.concatenate([np.asarray(real), np.asarray(added)])
+    top, bottom = as_frame(real), as_frame(added)
+    # Categorical columns lose their dtype in `concat` unless both sides have the same levels.
+    shared = {
+        name: pd.CategoricalDtype(
+            dtype.categories.union(pd.Index(bottom[name].dropna().unique().tolist()), sort=False),
+            dtype.ordered,
+        )
+        for name, dtype in top.dtypes.items()
+        if isinstance(dtype, pd.CategoricalDtype)
+    }
+    both = pd.concat([top.astype(shared), bottom.astype(shared)], ignore_index=True)
+    return to_container(both, container)
+
+
+def _take(X: Any, rows: np.ndarray) -> Any:
+    if len(rows) == X.shape[0] and (rows == np.arange(len(rows))).all():
+        return X
+    return X.iloc[rows].reset_index(drop=True) if isinstance(X, pd.DataFrame) else X[rows]

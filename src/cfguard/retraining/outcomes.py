@@ -1,0 +1,89 @@
+"""Which commitments a model honors, one row each, and their rates by group."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.typing import DataFrameGroupBy
+
+from cfguard.features.commitments import Commitments
+from cfguard.features.groups import Bands, split
+from cfguard.features.regions import Regions
+from cfguard.features.tables import shorten
+from cfguard.retraining.promises import Promises, draws_each
+
+# Retraining draws from other streams, so a model is never measured on rows that it has seen.
+_MEASURING_STREAM = (0, 1)
+FACTS = ["commitment_id", "subject_id", "issued_at", "expires_at", "cost", "advice"]
+
+
+def measure(promises: Promises, *models: Any) -> list[pd.DataFrame]:
+    """For each model and commitment: honored at the point, share of the region, certainty."""
+    n, each = len(promises), draws_each(len(promises))
+    everyone = np.arange(n)
+    owners = np.repeat(everyone, each)
+    returns = promises.draw(owners, np.random.default_rng(_MEASURING_STREAM))
+    return [
+        pd.DataFrame(
+            {
+                "honored": promises.honored(model, promises.points, everyone),
+                "region_rate": promises.honored(model, returns, owners).reshape(n, each).mean(1),
+                "certainty": promises.certainty(model, promises.points, everyone),
+            }
+        )
+        for model in models
+    ]
+
+
+def facts_of(commitments: Commitments) -> pd.DataFrame:
+    """One row per commitment, with its kind of advice: the columns that it asks to change."""
+    parts = [
+        cohort.info.assign(advice=_kinds(cohort.regions))[FACTS] for cohort in commitments.cohorts
+    ]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=FACTS)
+
+
+def people_of(commitments: Commitments) -> pd.DataFrame:
+    """One row per commitment: the person as refused, and the groups recorded at issue."""
+    parts = [
+        pd.DataFrame(
+            {
+                name: values.reset_index(drop=True)
+                for table in (cohort.regions.before, cohort.groups)
+                for name, values in table.items()
+            }
+        )
+        for cohort in commitments.cohorts
+    ]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+
+
+def _kinds(regions: Regions) -> np.ndarray:
+    asked = regions.asked[sorted(regions.asked.columns, key=str)]
+    patterns, codes = np.unique(np.packbits(asked.to_numpy(), axis=1), axis=0, return_inverse=True)
+    masks = np.unpackbits(patterns, axis=1, count=asked.shape[1]).astype(bool)
+    names = [" + ".join(map(str, asked.columns[mask])) for mask in masks]
+    return np.array(names, dtype=object)[codes.ravel()]
+
+
+def grouped(
+    outcomes: pd.DataFrame, people: pd.DataFrame, by: Any, bands: Bands | None
+) -> DataFrameGroupBy:
+    """Group commitments by columns of the people, or by their own, such as "advice"."""
+    keys = []
+    for name in by if isinstance(by, list | tuple) else [by]:
+        if outcomes.empty:
+            keys.append(pd.Series(name=name, dtype=object))
+        elif name in people:
+            groups = split(str(name), people[name], (bands or {}).get(name))
+            labels = pd.Categorical.from_codes(groups.codes, list(groups.labels))
+            keys.append(pd.Series(labels, name=name))
+        elif name in outcomes:
+            keys.append(outcomes[name])
+        else:
+            raise ValueError(
+                f"The commitments have no column {name!r} to group by. They have "
+                f"{shorten(['advice', *people.columns], most=30)}. A group that is no column of X "
+                "can be recorded with issue(..., sensitive_features=...)."
+            )
+    return outcomes.groupby(keys, observed=True, dropna=False)

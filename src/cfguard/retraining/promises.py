@@ -1,0 +1,106 @@
+"""Open commitments as rows that a given model can read, and what the model says about them."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfguard.features.alignment import ColumnMap, align_rows, current_names
+from cfguard.features.commitments import Commitments
+from cfguard.features.outcomes import certainty
+from cfguard.features.tables import plain, shorten
+
+BATCH = 100_000  # rows per model call
+
+
+@dataclass(frozen=True)
+class Promises:
+    """Commitments, numbered from 0 across their cohorts, in the columns of one model."""
+
+    commitments: Commitments
+    columns: Sequence[Hashable]
+    column_map: ColumnMap
+    present: Callable[[pd.DataFrame], Any]  # gives rows the model's dtypes and container
+
+    def __len__(self) -> int:
+        return len(self.commitments)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The label promised with each commitment."""
+        cohorts = self.commitments.cohorts
+        promised = np.array([plain(cohort.favorable_label) for cohort in cohorts], dtype=object)
+        return np.repeat(promised, [len(cohort) for cohort in cohorts])
+
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        """The advised point of each commitment."""
+        return self._gather(
+            (cohort.regions.after, cohort.info["subject_id"]) for cohort in self.commitments.cohorts
+        )
+
+    def draw(self, owners: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+        """Draw a likely return for each commitment number in `owners`, which must be sorted."""
+
+        def by_cohort() -> Iterator[tuple[pd.DataFrame, pd.Series]]:
+            start = 0
+            for cohort in self.commitments.cohorts:
+                first, last = np.searchsorted(owners, [start, start + len(cohort)])
+                rows = owners[first:last] - start
+                start += len(cohort)
+                if len(rows):
+                    yield (
+                        cohort.regions.take(rows).sample(rng),
+                        cohort.info["subject_id"].iloc[rows],
+                    )
+
+        return self._gather(by_cohort())
+
+    def _gather(self, parts: Iterator[tuple[pd.DataFrame, pd.Series]]) -> pd.DataFrame:
+        aligned = [align_rows(rows, ids, self.columns, self.column_map) for rows, ids in parts]
+        return pd.concat(aligned, ignore_index=True)
+
+    def require_columns(self) -> None:
+        """Raise if the model has a column that some commitment has no value for."""
+        for cohort in self.commitments.cohorts:
+            current_names(list(cohort.regions.after.columns), self.columns, self.column_map)
+
+    def require_labels(self, model: Any) -> None:
+        """Raise if a promised label is one that the model can't give."""
+        if not hasattr(model, "classes_"):
+            return
+        classes = [plain(label) for label in model.classes_]
+        for cohort in self.commitments.cohorts:
+            if plain(cohort.favorable_label) not in classes:
+                raise ValueError(
+                    f"Open commitments promise the label {plain(cohort.favorable_label)!r}, but "
+                    f"the model's classes are {shorten(classes)}. Fit it on the labels that the "
+                    "advice was issued under."
+                )
+
+    def honored(self, model: Any, rows: pd.DataFrame, owners: np.ndarray) -> np.ndarray:
+        """Whether the model's own `predict` gives each row the label promised to its owner."""
+        decisions = [np.asarray(model.predict(X)).ravel() for _, X in self._batches(rows)]
+        return np.asarray(np.concatenate(decisions) == self.labels[owners], dtype=bool)
+
+    def certainty(self, model: Any, rows: pd.DataFrame, owners: np.ndarray) -> np.ndarray:
+        """The model's score for the label promised to each row's owner."""
+        scores, labels = np.empty(len(rows)), self.labels[owners]
+        for batch, X in self._batches(rows):
+            for label in set(labels[batch]):
+                promised = labels[batch] == label
+                scores[batch][promised] = certainty(model, X, label)[promised]
+        return scores
+
+    def _batches(self, rows: pd.DataFrame) -> Iterator[tuple[slice, Any]]:
+        for start in range(0, len(rows), BATCH):
+            batch = slice(start, start + BATCH)
+            yield batch, self.present(rows.iloc[batch])
+
+
+def draws_each(n_commitments: int) -> int:
+    """How many returns to draw from each region, so that their pooled rate is precise."""
+    return int(np.clip(4000 // n_commitments, 1, 50))
