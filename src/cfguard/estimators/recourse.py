@@ -1,19 +1,74 @@
 """The classifier that explains, issues, tracks and decides."""
 
 from collections.abc import Hashable, Mapping
-from datetime import datetime
-from typing import Any, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from cfguard.estimators.wrapper import Wrapper
+from cfguard.features.alignment import ColumnMap, as_column_map
 from cfguard.features.constraints import Constraints
+from cfguard.features.fingerprint import fingerprint
+from cfguard.features.tables import as_frame, plain
+from cfguard.features.terms import Terms, as_terms
+from cfguard.features.times import When, as_time
+from cfguard.features.transform_marks import transform_marks
+from cfguard.ledger import as_ledger, without_password
+from cfguard.ledger.requests import Applications, Batch, groups_frame
+from cfguard.ledger.subjects import Subjects
+from cfguard.metrics.honor import promises_for
 from cfguard.recourse.advice import Advice
 from cfguard.recourse.adviser import Adviser
 
+if TYPE_CHECKING:
+    from cfguard.ledger import Ledger
+
 
 class RecourseClassifier(Wrapper):
-    """Tell refused people what to change, and record that advice as commitments."""
+    """Tell refused people what to change, record that as commitments, and keep them in `decide`.
+
+    It fits and predicts exactly as the wrapped estimator does. `CommitmentClassifier` also
+    retrains so that the model itself agrees with the commitments.
+
+    Parameters
+    ----------
+    estimator : classifier
+        With its whole preprocessing, so that advice is in people's own units. Put a model that is
+        already fitted in a `FrozenEstimator`.
+    favorable_label : class label or None
+        The outcome that people want. `explain` and `issue` need it, and never guess it.
+    constraints : Constraints or None
+        What a person can change, and at what cost. `issue` needs it.
+    ledger : Ledger, path, URL or None
+        An existing ledger, which `issue` and `decide` need. `predict` never opens it.
+    terms : Terms or None
+        What `issue` promises. By default, the favorable outcome unconditionally for 365 days.
+    durability : float or None
+        Choose advice that has this chance of surviving an ordinary retraining.
+    column_map : ColumnMap or None
+        How to apply commitments that were issued before columns were renamed or added.
+    n_jobs : int or None
+        Workers for the search. The advice doesn't depend on it.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    estimator_ : the fitted classifier that makes every prediction
+    classes_ : array of class labels
+    fingerprint_ : str
+        A hash of `estimator_`, recorded with each commitment and each return.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> model = RecourseClassifier(LogisticRegression(), favorable_label=1).fit(X, y)
+    >>> model.explain(X.iloc[[0, 5]]).status.tolist()
+    ['found', 'already_favorable']
+    """
 
     def __init__(
         self,
@@ -22,8 +77,9 @@ class RecourseClassifier(Wrapper):
         favorable_label: Any = None,
         constraints: Constraints | None = None,
         ledger: Any = None,
-        terms: Any = None,
+        terms: Terms | None = None,
         durability: float | None = None,
+        column_map: ColumnMap | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -33,8 +89,13 @@ class RecourseClassifier(Wrapper):
         self.ledger = ledger
         self.terms = terms
         self.durability = durability
+        self.column_map = column_map
         self.n_jobs = n_jobs
         self.random_state = random_state
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A URL's password would otherwise show in every repr and pickle of the model.
+        super().__setattr__(name, without_password(value) if name == "ledger" else value)
 
     def fit(
         self,
@@ -42,10 +103,13 @@ class RecourseClassifier(Wrapper):
         y: Any,
         sample_weight: Any = None,
         *,
-        as_of: datetime | None = None,
+        as_of: When = None,
         **params: Any,
     ) -> Self:
         """Fit the wrapped estimator as it is, and note the columns that advice may use."""
+        as_time(as_of)
+        if self.ledger is not None:
+            as_ledger(self.ledger)  # a wrong address fails now, not after a long fit
         fitted = self._fit_plain(X, y, sample_weight, params)
         self._settle(fitted, fitted, X, y, sample_weight, params)
         return self
@@ -67,8 +131,14 @@ class RecourseClassifier(Wrapper):
             sample_weight=sample_weight,
             params=params,
         )
+        marks = transform_marks(X)
+        # A relative path must lead to the same ledger after a change of folder or process.
+        pinned = None if self.ledger is None else as_ledger(self.ledger)
         self._adopt(fitted, y)
         self.adviser_ = adviser
+        self.fingerprint_ = fingerprint(fitted)
+        self._transform_marks = marks
+        self._ledger_at_fit = (self.ledger, pinned)
 
     def explain(
         self,
@@ -101,3 +171,140 @@ class RecourseClassifier(Wrapper):
             n_jobs=self.n_jobs,
             progress=progress,
         )
+
+    def issue(
+        self,
+        X: Any,
+        *,
+        subject_ids: Any,
+        option: Any = 0,
+        bounds: Mapping[Hashable, tuple[Any, Any]] | None = None,
+        sensitive_features: Any = None,
+        as_of: When = None,
+        progress: bool | None = None,
+    ) -> Advice:
+        """Give the advice of `explain`, and record it as commitments in one transaction.
+
+        Advice that a person already holds as an open commitment keeps its ID and its expiry. Any
+        other advice is a new commitment, and leaves that person's earlier ones open.
+
+        Parameters
+        ----------
+        X : table
+        subject_ids : one ID per row
+            Text, whole numbers or UUIDs. 7, 7.0 and "7" are the same person.
+        option : int, or one per row
+            Which alternative of ``explain(X, n_options=...)`` to promise. 0 is the cheapest.
+        bounds, progress
+            As in `explain`.
+        sensitive_features : columns of X, or values per row
+            Groups to record for reports, if the model doesn't see them.
+        as_of : time, default now
+
+        Returns
+        -------
+        Advice, with `commitment_ids`
+        """
+        ledger, terms = self._open_ledger("issue"), as_terms(self.terms)
+        self._require_promisable()
+        terms.expiry(as_time(as_of))
+        index = as_frame(X).index
+        subjects = Subjects.read(subject_ids, index)
+        groups = groups_frame(sensitive_features, X)
+        advice = self.explain(
+            X, n_options=_options_needed(option), bounds=bounds, progress=progress
+        )
+        advice = advice.choose(option)
+        self.adviser_.require_repeatable(advice)
+        found, schema = np.flatnonzero(advice.found), self.adviser_.schema
+        batch = Batch(
+            regions=advice.regions,
+            subjects=subjects.take(found),
+            groups=groups.iloc[found],
+            cost=advice.cost.to_numpy()[found],
+            favorable_label=plain(self.favorable_label),
+            terms=terms,
+            model=self._identity(),
+            container=schema.container,
+            fitted_dtypes={name: column.dtype for name, column in schema.columns.items()},
+        )
+        ids = pd.Series(pd.NA, index=index, dtype="Int64", name="commitment_id")
+        ids.iloc[found] = ledger._issue(batch, as_of)
+        return replace(advice, commitment_ids=ids)
+
+    def decide(self, X: Any, *, subject_ids: Any, as_of: When = None) -> pd.DataFrame:
+        """Decide as the model does, but give the promised outcome to whoever is due it, once.
+
+        Returns are recorded in the ledger. The same row for the same person within 24 hours of a
+        redemption is a retry, and gets the same answer.
+
+        Returns
+        -------
+        DataFrame on X's index
+            `decision`, `model_decision`, `reason`, `detail` (the columns behind that reason),
+            `commitment_id`, and `case` (of the eight in Ferrario and Loi). The reason is "honored"
+            or "override" where a commitment is redeemed. Otherwise the model decides, and it is
+            "no_commitment", "changes_not_made", "drifted", "unverified", "not_owed", "expired",
+            "withdrawn" or "already_redeemed".
+        """
+        ledger, schema = self._open_ledger("decide"), self.adviser_.schema
+        rows, given = schema.conform(X), as_frame(X)
+        predictions = self.predict(schema.to_model(rows)) if len(rows) else self.classes_[:0]
+        if given.shape[1] > rows.shape[1]:
+            rows = pd.concat([rows, given.drop(columns=rows.columns)], axis=1)
+        applications = Applications(
+            rows=rows,
+            subjects=Subjects.read(subject_ids, rows.index),
+            predictions=np.asarray(predictions).ravel(),
+            model_columns=list(schema.columns),
+            column_map=as_column_map(self.column_map),
+            classes=[plain(label) for label in self.classes_],
+            model=self._identity(),
+        )
+        return ledger._decide(applications, as_of)
+
+    def rank_commitments(self, *, as_of: When = None) -> None:
+        """Record how certain this model is of each open commitment that `ByCertainty` governs.
+
+        From then on, that ranking says who is owed whenever only a share is.
+        """
+        ledger = self._open_ledger("rank_commitments")
+        if held := ledger.in_force(as_of, owed_only=False):
+            promises = promises_for(self, held)
+            scores = promises.certainty(self, promises.points, np.arange(len(held)))
+            ledger._rank(pd.Series(scores, index=held.ids), self._identity(), as_of)
+
+    def _open_ledger(self, method: str) -> "Ledger":
+        check_is_fitted(self)
+        if self.ledger is None:
+            raise ValueError(
+                f"{method} needs a ledger. Pass ledger=Ledger.create('commitments.db', "
+                "exist_ok=True) to the classifier."
+            )
+        given, pinned = self._ledger_at_fit
+        ledger = pinned if self.ledger == given else as_ledger(self.ledger)
+        ledger.head()
+        return ledger
+
+    def _require_promisable(self) -> None:
+        if self.constraints is None:
+            raise ValueError(
+                "issue needs constraints, or it could promise a loan for growing younger. Pass "
+                "constraints=Constraints(immutable=[...]), or Constraints() if anything may change."
+            )
+        if self._transform_marks:
+            raise ValueError(
+                "A promise must be in people's own units, but the model was fitted on transformed "
+                f"values: {self._transform_marks}. Wrap the whole Pipeline: "
+                f"{type(self).__name__}(make_pipeline(scaler, classifier))."
+            )
+
+    def _identity(self) -> dict[str, Any]:
+        return {"fingerprint": self.fingerprint_, "name": type(self.estimator_).__name__}
+
+
+def _options_needed(option: Any) -> int:
+    choices = np.asarray(option)
+    if choices.size and (choices.dtype.kind not in "iu" or choices.min() < 0):
+        raise ValueError(f"option is {option!r}. Give a whole number from 0, or one for each row.")
+    return int(choices.max(initial=0)) + 1

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cfguard.features.regions import Regions
@@ -34,3 +35,9 @@ class Commitments:
 
     def __len__(self) -> int:
         return sum(map(len, self.cohorts))
+
+    @property
+    def ids(self) -> pd.Index:
+        """The commitment IDs, cohort after cohort."""
+        parts = [cohort.info["commitment_id"].to_numpy() for cohort in self.cohorts]
+        return pd.Index(np.concatenate([np.empty(0, np.int64), *parts]), name="commitment_id")

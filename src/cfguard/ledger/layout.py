@@ -1,0 +1,145 @@
+"""What the commitments of one call share: columns, dtypes, leeway and the promised label."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfguard.features.regions import Leeway, Regions
+from cfguard.features.schema import MAX_LEVELS, cast_column
+from cfguard.features.tables import Container, same_values
+from cfguard.ledger import codec
+
+_CHUNK_VALUES = 500_000
+
+
+@dataclass(frozen=True)
+class StoredColumn:
+    name: Hashable
+    dtype: str
+    leeway: Leeway
+    # Of a categorical dtype: the levels that the model was fitted with, never an applicant's own.
+    levels: tuple[Any, ...] = ()
+    ordered: bool = False
+
+    def decode(self, values: np.ndarray) -> pd.Series:
+        return codec.decode_column(values, "object" if self.dtype == "category" else self.dtype)
+
+    def join(self, chunks: list[pd.Series]) -> pd.Series:
+        values = pd.concat(chunks, ignore_index=True)
+        if self.dtype != "category":
+            return values
+        return cast_column(values, pd.CategoricalDtype(self.levels, self.ordered), numeric=False)
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: tuple[StoredColumn, ...]
+    attributes: tuple[Hashable, ...]
+    favorable_label: Any
+    container: Container
+    whole_ids: bool  # the subject IDs were given as whole numbers
+
+    @property
+    def leeway(self) -> dict[Hashable, Leeway]:
+        return {column.name: column.leeway for column in self.columns}
+
+    def to_document(self) -> dict[str, Any]:
+        return {
+            "columns": [_column_document(column) for column in self.columns],
+            "attributes": [codec.encode(name) for name in self.attributes],
+            "favorable_label": codec.encode(self.favorable_label),
+            "container": self.container,
+            "whole_ids": self.whole_ids,
+        }
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> "Layout":
+        columns = tuple(map(_column_from_document, document["columns"]))
+        return cls(**{**document, "columns": columns, "attributes": tuple(document["attributes"])})
+
+    def decode_regions(self, refused: Sequence[str], advised: Sequence[str]) -> Regions:
+        """Read stored rows. Chunks bound the memory that Python's own objects take."""
+        width = len(self.columns)
+        old: list[list[pd.Series]] = [[] for _ in self.columns]
+        new: list[list[pd.Series]] = [[] for _ in self.columns]
+        size = _CHUNK_VALUES // width + 1
+        for start in range(0, len(refused), size):
+            values = codec.decode_rows(refused[start : start + size], width)
+            for position, column in enumerate(self.columns):
+                old[position].append(column.decode(values[:, position]))
+            changed = _apply_changes(values, advised[start : start + size])
+            for position, column in enumerate(self.columns):
+                new[position].append(
+                    column.decode(values[:, position]) if position in changed else old[position][-1]
+                )
+        before, after = (
+            pd.DataFrame(
+                {c.name: c.join(chunks) for c, chunks in zip(self.columns, side, strict=True)}
+            )
+            for side in (old, new)
+        )
+        return Regions(before, after, self.leeway)
+
+    def decode_attributes(self, rows: Sequence[str]) -> pd.DataFrame:
+        values = codec.decode_rows(rows, len(self.attributes))
+        return pd.DataFrame(values, columns=list(self.attributes)).infer_objects()
+
+
+def describe_columns(regions: Regions, fitted: Mapping[Hashable, Any]) -> tuple[StoredColumn, ...]:
+    """Describe the columns of `regions`, given the dtypes that the model was fitted with."""
+    columns = []
+    for name, values in regions.after.items():
+        dtype = codec.dtype_name(values.dtype)
+        if dtype != codec.dtype_name(regions.before[name].dtype):
+            dtype = codec.dtype_name(pd.concat([regions.before[name], values]).dtype)
+        column = StoredColumn(name, dtype, regions.leeway[name])
+        known = fitted.get(name)
+        if isinstance(known, pd.CategoricalDtype) and len(known.categories) <= MAX_LEVELS:
+            column = replace(column, levels=tuple(known.categories), ordered=bool(known.ordered))
+        columns.append(column)
+    return tuple(columns)
+
+
+def encode_changes(regions: Regions) -> list[str]:
+    """Return each row's changes as a JSON array of [position, new value] pairs."""
+    changes: list[list[Any]] = [[] for _ in range(len(regions))]
+    for position, (name, values) in enumerate(regions.after.items()):
+        rows = np.flatnonzero(~same_values(regions.before[name], values))
+        for row, value in zip(rows.tolist(), codec.encode_column(values.iloc[rows]), strict=True):
+            changes[row].append((position, value))
+    return [codec.dumps(row) for row in changes]
+
+
+def _apply_changes(values: np.ndarray, advised: Sequence[str]) -> set[int]:
+    """Write the advised values into `values`, and return the positions of the columns touched."""
+    changed = set()
+    for row, changes in enumerate(codec.loads(f"[{','.join(advised)}]")):
+        for position, value in changes:
+            values[row, position] = value
+            changed.add(position)
+    return changed
+
+
+def _column_document(column: StoredColumn) -> dict[str, Any]:
+    leeway = {
+        key: [codec.encode(level) for level in value]
+        if isinstance(value, tuple)
+        else codec.encode(value)
+        for key, value in asdict(column.leeway).items()
+    }
+    return {
+        "name": codec.encode(column.name),
+        "dtype": column.dtype,
+        "leeway": leeway,
+        "levels": [codec.encode(level) for level in column.levels],
+        "ordered": column.ordered,
+    }
+
+
+def _column_from_document(document: Mapping[str, Any]) -> StoredColumn:
+    order = document["leeway"]["order"]
+    leeway = Leeway(**{**document["leeway"], "order": None if order is None else tuple(order)})
+    return StoredColumn(**{**document, "leeway": leeway, "levels": tuple(document["levels"])})

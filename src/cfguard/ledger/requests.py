@@ -1,0 +1,50 @@
+"""What an estimator hands to a ledger. Importing this doesn't import SQLAlchemy."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfguard.features.alignment import ColumnMap
+from cfguard.features.groups import sensitive_columns
+from cfguard.features.regions import Regions
+from cfguard.features.tables import Container, as_frame
+from cfguard.features.terms import Terms
+from cfguard.ledger.subjects import Subjects
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Advice to be recorded in one event. All parts align by row."""
+
+    regions: Regions
+    subjects: Subjects
+    groups: pd.DataFrame
+    cost: np.ndarray
+    favorable_label: Any
+    terms: Terms
+    model: Mapping[str, Any]  # the fingerprint and name of what gave the advice
+    container: Container
+    fitted_dtypes: Mapping[Hashable, Any]
+
+
+@dataclass(frozen=True)
+class Applications:
+    """The rows to decide about, and what the model says of them. All parts align by row."""
+
+    rows: pd.DataFrame  # the model's columns, and any others that the caller supplied
+    subjects: Subjects
+    predictions: np.ndarray
+    model_columns: Sequence[Hashable]
+    column_map: ColumnMap
+    classes: Sequence[Any]
+    model: Mapping[str, Any]  # its fingerprint and name
+
+
+def groups_frame(sensitive_features: Any, X: Any) -> pd.DataFrame:
+    """Read the groups to record with each row of X, of which there may be none."""
+    columns = {} if sensitive_features is None else sensitive_columns(sensitive_features, X)
+    rows = pd.RangeIndex(len(as_frame(X)))
+    return pd.DataFrame({name: values.set_axis(rows) for name, values in columns.items()}, rows)
