@@ -1,0 +1,49 @@
+"""The settings, the baseline and the checks made so far, as one pytest process knows them."""
+
+from collections import defaultdict
+from functools import cached_property
+
+import pytest
+
+from cfguard.gate.baseline import Entry, read_baseline
+from cfguard.gate.checks import Check
+from cfguard.gate.settings import FILE_NAME, Settings, read_settings
+
+_KEY = pytest.StashKey["Project"]()
+
+
+class Project:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.unreported: defaultdict[pytest.Item, list[Check]] = defaultdict(list)
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> "Project":
+        return config.stash.setdefault(_KEY, cls(config))
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Read the nearest pyproject.toml, which a pytest.ini in tests/ leaves above the root."""
+        root = self.config.rootpath
+        folders = (folder for folder in (root, *root.parents) if (folder / FILE_NAME).is_file())
+        return read_settings(next(folders, root))
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        return read_baseline(self.settings.baseline)
+
+
+def id_of(item: pytest.Item) -> str:
+    """Return a test's node ID, without the "@group" that xdist's loadgroup mode appends."""
+    return item.nodeid if item.parent is None else f"{item.parent.nodeid}::{item.name}"
+
+
+def owner_of(key: str) -> str:
+    """Return the ID of the test that makes the check with this key."""
+    test, separator, _ = key.rpartition("::")
+    return test if separator else f"{FILE_NAME}::{key}"
+
+
+def escape_name(name: str) -> str:
+    """Keep a check's name clear of what a key uses to end the test's ID and to number repeats."""
+    return str(name).replace(":", "%3A").replace("#", "%23")

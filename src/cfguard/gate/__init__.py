@@ -1,0 +1,6 @@
+"""The release gate: assertions about a model, and the baseline that they compare it with."""
+
+import lazy_loader
+
+# Lazy, so that reading the settings and writing reports needs neither pandas nor scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,11 @@
+from .assertions import Gate as Gate
+from .assertions import assert_commitments_honored as assert_commitments_honored
+from .assertions import assert_consistent as assert_consistent
+from .assertions import assert_fair as assert_fair
+from .assertions import assert_recourse as assert_recourse
+from .assertions import assert_rubric as assert_rubric
+from .candidate import Candidate as Candidate
+from .checks import Check as Check
+from .checks import GateFailure as GateFailure
+from .checks import Waiver as Waiver
+from .fields import GateFileError as GateFileError

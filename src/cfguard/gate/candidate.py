@@ -1,0 +1,116 @@
+"""The release candidate that the settings name, and the planned checks run on it."""
+
+import importlib
+import sys
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cfguard.gate.fields import GateFileError
+from cfguard.gate.settings import PlannedCheck, Settings
+
+if TYPE_CHECKING:
+    from cfguard.gate.assertions import Gate
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Candidate:
+    """What the function named by `candidate` returns, where `(model, X, y)` is not enough.
+
+    Parameters
+    ----------
+    model : fitted classifier
+    X, y
+        The holdout.
+    groups : table or dict of columns, optional
+        Sensitive features that are not columns of X. The settings refer to them by name.
+    ledger : Ledger, path or URL, optional
+        For an address that doesn't belong in pyproject.toml. By default, the settings' ledger or
+        else the model's own.
+    as_of : datetime, default now
+        When commitments must be in force.
+    audit_options : dict, optional
+        Further keywords for `audit`, such as the training data.
+    """
+
+    model: Any
+    X: Any
+    y: Any
+    _: KW_ONLY
+    groups: Any = None
+    ledger: Any = None
+    as_of: Any = None
+    audit_options: dict[str, Any] = field(default_factory=dict)
+
+
+def load_candidate(settings: Settings) -> Candidate:
+    """Call the function that the settings name."""
+    source, _, function = str(settings.candidate).rpartition(":")
+    folder, module_name = settings.folder, source
+    if source.endswith(".py"):
+        path = folder / source
+        if not path.is_file():
+            raise GateFileError(f"candidate names the file {path}, which doesn't exist.")
+        folder, module_name = path.parent, path.stem
+    # Left in place, as pytest does for test modules: a pickled model imports its classes later.
+    sys.path.insert(0, str(folder))
+    module = importlib.import_module(module_name)
+    if source.endswith(".py") and not Path(module.__file__ or "").samefile(path):
+        raise GateFileError(f"Another module is named {module_name!r}. Rename {path}.")
+    if not callable(getattr(module, function, None)):
+        raise GateFileError(f"candidate names {function!r}, but {source} has no such function.")
+    result = getattr(module, function)()
+    if isinstance(result, tuple) and len(result) == 3:
+        return Candidate(*result)
+    if not isinstance(result, Candidate):
+        raise GateFileError(
+            f"{settings.candidate} must return (model, X, y) or a cfguard.gate.Candidate, "
+            f"not this {type(result).__name__}."
+        )
+    return result
+
+
+def run_planned(gate: "Gate", check: PlannedCheck, it: Candidate, settings: Settings) -> None:
+    """Make the assertion that `check` stands for."""
+    options = {**check.options, "name": check.name}
+    label = settings.favorable_label
+    if "sensitive_features" in options:
+        apart = () if it.groups is None else getattr(it.groups, "columns", it.groups)
+        options["sensitive_features"] = {
+            name: it.groups[name] if name in apart else name
+            for name in options["sensitive_features"]
+        }
+    match check.kind:
+        case "commitments":
+            ledger = _ledger(it, settings)
+            gate.assert_commitments_honored(it.model, ledger, as_of=it.as_of, **options)
+        case "fairness":
+            gate.assert_fair(it.model, it.X, it.y, favorable_label=label, **options)
+        case "consistency":
+            gate.assert_consistent(it.model, it.X, it.y, favorable_label=label, **options)
+        case "recourse":
+            gate.assert_recourse(it.model, it.X, **options)
+        case "rubric":
+            from cfguard.report.audit import audit
+
+            shared = {"sensitive_features": options.pop("sensitive_features")}
+            report = audit(
+                it.model, it.X, it.y, favorable_label=label, **shared, **it.audit_options
+            )
+            gate.assert_rubric(report, **options)
+
+
+def _ledger(candidate: Candidate, settings: Settings) -> Any:
+    from cfguard.metrics.honor import setting_of
+
+    if settings.ledger is not None:
+        if candidate.ledger is not None:
+            raise GateFileError("Both [tool.cfguard] and the candidate name a ledger. Keep one.")
+        return settings.ledger if "://" in settings.ledger else settings.folder / settings.ledger
+    ledger = setting_of(candidate.model, "ledger") if candidate.ledger is None else candidate.ledger
+    if ledger is None:
+        raise GateFileError(
+            'There is no ledger to check. In [tool.cfguard], set ledger = "path", or '
+            "commitments = false if this model makes no promises."
+        )
+    return ledger

@@ -1,0 +1,76 @@
+"""What the readers of the baseline and of the settings share: bounded input and checked tables."""
+
+import reprlib
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+
+class GateFileError(ValueError):
+    """The baseline or the settings can't be used. The message says where, and why."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """What one key may hold, as a test and in words."""
+
+    allows: Callable[[Any], bool]
+    wanted: str
+    required: bool = False
+
+    @property
+    def needed(self) -> "Field":
+        return Field(self.allows, self.wanted, required=True)
+
+
+def is_text(value: Any) -> bool:
+    return isinstance(value, str) and bool(value.strip())
+
+
+def list_of(allows: Callable[[Any], bool], wanted: str) -> Field:
+    return Field(lambda value: isinstance(value, list) and all(map(allows, value)), wanted)
+
+
+def one_of(choices: Collection[str]) -> Field:
+    wanted = f"one of {', '.join(map(repr, choices))}"
+    return Field(lambda value: isinstance(value, str) and value in choices, wanted)
+
+
+TEXT = Field(is_text, "text in quotes")
+TABLE = Field(lambda value: isinstance(value, dict), "a table")
+
+
+def parse_file(path: Path, parse: Callable[[str], Any], max_megabytes: int) -> Any:
+    """Parse a text file. One that is absent or blank gives None."""
+    try:
+        if path.stat().st_size > max_megabytes * 2**20:
+            raise ValueError(f"it is larger than the limit of {max_megabytes} MB")
+        text = path.read_text(encoding="utf-8-sig")
+        return parse(text) if text.strip() else None
+    except FileNotFoundError:
+        return None
+    except RecursionError:
+        raise GateFileError(f"{path} can't be read: it is nested too deeply.") from None
+    except (OSError, ValueError) as error:
+        raise GateFileError(f"{path} can't be read: {error}.") from None
+
+
+def read_table(table: Any, fields: Mapping[str, Field], where: str) -> dict[str, Any]:
+    """Return `table` if it has every needed key, no unknown one, and only allowed values."""
+    if not isinstance(table, dict):
+        raise GateFileError(f"{where} must be a table, not {reprlib.repr(table)}.")
+    for key, value in table.items():
+        if key not in fields:
+            close = get_close_matches(key[:100], fields, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"It takes {', '.join(fields)}."
+            raise GateFileError(f"{where} has the unknown key {key[:100]!r}. {hint}")
+        if not fields[key].allows(value):
+            raise GateFileError(
+                f"{where} has {key} = {reprlib.repr(value)}, but it must be {fields[key].wanted}."
+            )
+    for key, field in fields.items():
+        if field.required and key not in table:
+            raise GateFileError(f"{where} lacks {key}, which must be {field.wanted}.")
+    return table

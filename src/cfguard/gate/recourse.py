@@ -1,0 +1,68 @@
+"""The recourse check: refused people get advice, at a like cost in every group."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfguard.features.groups import read_groups
+from cfguard.features.tables import as_frame
+from cfguard.gate.checks import count
+from cfguard.gate.evidence import Evidence, above, below, first_few, is_number, require_shares
+
+
+def measure_recourse(
+    model: Any,
+    X: Any,
+    *,
+    sensitive_features: Any,
+    min_availability: float,
+    max_cost_gap: float | None,
+) -> Evidence:
+    if min_availability is None:
+        raise ValueError("min_availability must be from 0 to 1, not None.")
+    require_shares(min_availability=min_availability)
+    if max_cost_gap is not None and not (is_number(max_cost_gap) and max_cost_gap >= 0):
+        raise ValueError(f"max_cost_gap must be a cost of 0 or more, not {max_cost_gap!r}.")
+    if max_cost_gap is not None and sensitive_features is None:
+        raise ValueError("max_cost_gap needs groups. Pass sensitive_features.")
+    if not hasattr(model, "explain"):
+        raise TypeError(
+            f"A {type(model).__name__} gives no advice. Wrap it in a RecourseClassifier, with "
+            "favorable_label and constraints."
+        )
+    if not len(as_frame(X)):
+        raise ValueError("X has no rows, so there is nothing to check.")
+    groups = None if sensitive_features is None else read_groups(sensitive_features, X)
+    subject = "" if groups is None else groups.name
+    advice = model.explain(X, progress=False)
+    refused = (advice.status != "already_favorable").to_numpy()
+    if not refused.any():
+        summary = f"none of {count(len(refused), 'row')} is refused, so nobody needs advice"
+        return Evidence(summary, {"refused": 0}, [], subject=subject, empty=True)
+
+    people = pd.DataFrame({"found": advice.found, "cost": advice.cost.to_numpy()})[refused]
+    figures = {
+        "refused": len(people),
+        "availability": people["found"].mean(),
+        "mean_cost": people["cost"].mean(),
+    }
+    summary = f"advice for {people['found'].sum():,} of {count(len(people), 'refused row')}"
+    what = "The share of refused rows with advice"
+    broken = below(what, figures["availability"], "min_availability", min_availability)
+    if groups is not None:
+        by_group = people.groupby(groups.row_labels[refused])
+        short = []
+        for label, found in by_group["found"]:
+            whose = f"{what} in {label!r} ({found.sum():,} of {len(found):,})"
+            short += below(whose, found.mean(), "min_availability", min_availability)
+        costs = by_group["cost"].mean().sort_values()
+        # NaN where a group has refused rows and no advice, or there is no second group.
+        figures["cost_gap"] = width = np.ptp(costs.to_numpy()) if len(costs) > 1 else np.nan
+        low, high = (f"{costs.iloc[i]:.3f} for {costs.index[i]!r}" for i in (0, -1))
+        what = f"The gap in the mean cost of advice ({low}, {high})"
+        broken += first_few(short) + above(what, width, "max_cost_gap", max_cost_gap)
+        summary += f", cost gap {width:.3f}"
+    notes = ["Next: model.explain(X).reason says why a row has no advice."]
+    lacking = broken and not people["found"].all()
+    return Evidence(summary, figures, broken, notes if lacking else [], subject)
