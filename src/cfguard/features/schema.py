@@ -32,6 +32,7 @@ class Column:
     kind: Literal["number", "category", "other"]
     low: float = np.nan
     high: float = np.nan
+    mean: float = np.nan
     whole: bool = False
     # None beyond MAX_LEVELS distinct values, so that names and IDs are not kept in the model.
     levels: tuple[Any, ...] | None = None
@@ -41,17 +42,21 @@ class Column:
         inferred = types.infer_dtype(values, skipna=True)
         if inferred in _NUMBERS:
             numbers = as_floats(values)
-            distinct = pd.unique(numbers[np.isfinite(numbers)])
-            if not len(distinct):
+            finite = numbers[np.isfinite(numbers)]
+            if not len(finite):
                 return cls(name, values.dtype, "number", levels=())
-            whole = bool((distinct == np.round(distinct)).all())
+            whole = inferred == "integer" or bool((finite == np.round(finite)).all())
+            distinct = pd.unique(finite[: 2 * MAX_LEVELS])  # most amounts need no full pass
+            if len(distinct) <= MAX_LEVELS:
+                distinct = pd.unique(finite)
             codes = tuple(np.sort(distinct).tolist()) if len(distinct) <= MAX_LEVELS else None
-            low, high = float(distinct.min()), float(distinct.max())
-            return cls(name, values.dtype, "number", low, high, whole, codes)
+            low, high, mean = float(finite.min()), float(finite.max()), float(finite.mean())
+            return cls(name, values.dtype, "number", low, high, mean, whole, codes)
         if inferred in _CATEGORIES:
-            seen = values.drop_duplicates().dropna()
+            seen = pd.Series(values.unique()).dropna()
             levels = tuple(sorted(seen.tolist(), key=str)) if len(seen) <= MAX_LEVELS else None
-            return cls(name, values.dtype, "category", levels=levels)
+            mean = float(np.nanmean(as_floats(values))) if inferred == "boolean" else np.nan
+            return cls(name, values.dtype, "category", mean=mean, levels=levels)
         return cls(name, values.dtype, "other")
 
     @property

@@ -50,6 +50,13 @@ def to_container(frame: pd.DataFrame, container: Container) -> Any:
     return frame if container == "pandas" else frame.to_numpy()
 
 
+def take_rows(values: Any, rows: np.ndarray) -> Any:
+    """Pick rows of a table or a vector by position, in its own container."""
+    if isinstance(values, pd.DataFrame | pd.Series):
+        return values.iloc[rows]
+    return [values[row] for row in rows] if isinstance(values, list | tuple) else values[rows]
+
+
 def per_row(values: Any, index: pd.Index, name: str) -> pd.Series:
     """Read one value for each row of a table, by position, as a Series on the table's index."""
     if isinstance(values, str | bytes) or not hasattr(values, "__len__"):

@@ -1,0 +1,233 @@
+"""Picks the paths that suit a model, runs them, and puts every answer through the final check."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from cfguard.features.outcomes import accepts
+from cfguard.recourse.checks import Changes
+from cfguard.recourse.levers import Columns, columns_of, frame_of
+from cfguard.recourse.margins import JointMargin, ModelMargin
+from cfguard.recourse.paths import fast_path
+from cfguard.recourse.probing import AnyModel, Margin
+from cfguard.recourse.problem import Problem, RowBounds
+from cfguard.recourse.search import Solution
+
+NOTHING_TO_MOVE = "the constraints leave nothing that this person can change"
+PROVED = "no change within the constraints is accepted"
+EXHAUSTED = "the search found no accepted change within the constraints and its budget"
+
+
+class Path(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def solve(self, problem: Problem) -> Solution: ...
+
+
+@dataclass(frozen=True)
+class Demand:
+    """Something that advice must satisfy besides the model, and why that leaves a row without."""
+
+    margin: Margin
+    wording: str
+
+
+@dataclass
+class Outcome:
+    """One option's result for each row of a batch."""
+
+    status: np.ndarray
+    reason: np.ndarray
+    path: np.ndarray
+    cost: np.ndarray
+    states: np.ndarray
+
+    @classmethod
+    def open(cls, problem: Problem) -> "Outcome":
+        status, reason, path = (np.full(len(problem), text, dtype=object) for text in ("", "", ""))
+        return cls(status, reason, path, np.full(len(problem), np.nan), problem.origin.copy())
+
+    @classmethod
+    def join(cls, parts: Sequence["Outcome"]) -> "Outcome":
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    @property
+    def pending(self) -> np.ndarray:
+        return np.flatnonzero(self.status == "")
+
+    def close(self, rows: np.ndarray, status: str, reason: str = "", path: str = "") -> None:
+        self.status[rows], self.reason[rows], self.path[rows] = status, reason, path
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows to advise: as the user holds them, and as the search sees them."""
+
+    own: Columns
+    problem: Problem
+    bounds: RowBounds
+
+    def __len__(self) -> int:
+        return len(self.problem)
+
+    def __getitem__(self, part: slice) -> "Batch":
+        problem, own = self.problem.take(np.arange(*part.indices(len(self)))), self.own
+        same = own is self.problem.columns
+        own = problem.columns if same else {name: values[part] for name, values in own.items()}
+        bounds = {name: (low[part], high[part]) for name, (low, high) in self.bounds.items()}
+        return Batch(own, problem, bounds)
+
+
+class Engine:
+    """Advises for one model and one set of rules.
+
+    `models[0]` decides. Advice must also be accepted by any other model listed, and meet `demands`.
+    """
+
+    def __init__(
+        self,
+        models: Sequence[Any],
+        favorable_label: Any,
+        probes: Problem,
+        demands: Sequence[Demand] = (),
+        landmarks: np.ndarray | None = None,
+    ) -> None:
+        self.models, self.rules, self.favorable_label = models, probes.rules, favorable_label
+        self.demands, self.landmarks = demands, landmarks
+        self.probes = probes
+        self.fast = None if demands else fast_path(models, favorable_label, self.probes)
+
+    def advise(self, batch: Batch, n_options: int) -> list[Outcome]:
+        problem = batch.problem
+        outcomes = [self._first_option(problem, batch)]
+        for _ in range(1, n_options):
+            problem, outcome = self._next_option(problem, batch, outcomes[-1])
+            outcomes.append(outcome)
+        return outcomes
+
+    def _first_option(self, problem: Problem, batch: Batch) -> Outcome:
+        outcome = Outcome.open(problem)
+        if self.fast is None:  # the fast paths learn this within their final check
+            outcome.close(self._accepted(self.models[0], problem.columns), "already_favorable")
+        self._settle(problem, batch, outcome)
+        return outcome
+
+    def _next_option(
+        self, problem: Problem, batch: Batch, last: Outcome
+    ) -> tuple[Problem, Outcome]:
+        """Search again without the lever that the last option leaned on most."""
+        costs = problem.costs(np.arange(len(problem)), last.states)
+        dearest = (costs == costs.max(axis=1, keepdims=True, initial=0)) & (costs > 0)
+        problem, outcome = problem.without(dearest), Outcome.open(problem)
+        closed = last.status != "found"
+        outcome.status[closed], outcome.reason[closed] = last.status[closed], last.reason[closed]
+        self._settle(problem, batch, outcome)
+        none = ~closed & (outcome.status != "found")
+        outcome.close(none, "not_found", "no further option was found that pulls other levers")
+        return problem, outcome
+
+    def _settle(self, problem: Problem, batch: Batch, outcome: Outcome) -> None:
+        """Give each pending row to one path after another, until its result stands up."""
+        for make_path in (lambda: self.fast, lambda: self._any_model, lambda: self._strict):
+            rows = outcome.pending
+            if not len(rows) or (path := make_path()) is None:
+                continue
+            solution = path.solve(problem.take(rows))
+            tried = (solution.states != problem.origin[rows]).any(axis=1)
+            self._check(problem, batch, outcome, rows, solution.states, tried, path.name)
+            undecided = outcome.status[rows] == ""
+            outcome.close(rows[undecided & solution.proved], *self._no_advice, path.name)
+            if path is not self.fast:  # only an answer that failed the check is worth a new search
+                outcome.close(
+                    rows[undecided & ~tried & ~solution.proved],
+                    "not_found",
+                    self._exhausted,
+                    path.name,
+                )
+        outcome.close(outcome.pending, "not_found", "no candidate passed the final check")
+        stuck = (problem.low > problem.high).all(axis=1) & (outcome.status != "already_favorable")
+        outcome.close(stuck, "impossible", NOTHING_TO_MOVE)
+
+    def _check(
+        self,
+        problem: Problem,
+        batch: Batch,
+        outcome: Outcome,
+        rows: np.ndarray,
+        states: np.ndarray,
+        tried: np.ndarray,
+        path: str,
+    ) -> None:
+        """The final check: `predict` and the constraints, on exactly the values to be returned."""
+        # The people's own rows share the call, which for a few rows costs as much as the search.
+        owners, n = np.concatenate([rows, rows[tried]]), len(rows)
+        written = problem.write(owners, np.vstack([problem.origin[rows], states[tried]]), batch.own)
+        if batch.own is not problem.columns:
+            written = columns_of(self.rules.schema.conform(frame_of(written)))
+        accepted = self._accepted(self.models[0], written)
+        outcome.close(rows[accepted[:n]], "already_favorable")
+        if not tried.any():
+            return
+        after: dict[Hashable, Any] = {name: values[n:] for name, values in written.items()}
+        before = {name: values.take(rows[tried]) for name, values in problem.columns.items()}
+        changes = Changes(self.rules, before, after)
+        valid = accepted[n:] & ~accepted[:n][tried] & changes.allowed()
+        for name, (low, high) in batch.bounds.items():
+            valid &= changes.within(name, low[rows[tried]], high[rows[tried]])
+        for model in self.models[1:]:
+            valid &= self._accepted(model, after)
+        for demand in self.demands:
+            valid &= demand.margin(frame_of(after)) > 0
+        found = rows[tried][valid]
+        outcome.close(found, "found", path=path)
+        outcome.states[found], outcome.cost[found] = states[tried][valid], changes.cost()[valid]
+
+    def _accepted(self, model: Any, rows: Columns) -> np.ndarray:
+        return accepts(model, self.rules.schema.to_model(frame_of(rows)), self.favorable_label)
+
+    @cached_property
+    def _margins(self) -> list[ModelMargin]:
+        probes = frame_of(self.probes.columns)
+        return [
+            ModelMargin.of(m, self.rules.schema, self.favorable_label, probes) for m in self.models
+        ]
+
+    @cached_property
+    def _any_model(self) -> AnyModel:
+        return self._probing(self._margins)
+
+    @cached_property
+    def _strict(self) -> AnyModel | None:
+        if all(margin.strict for margin in self._margins):
+            return None
+        return self._probing([margin.made_strict() for margin in self._margins])
+
+    def _probing(self, margins: Sequence[Margin]) -> AnyModel:
+        parts = [*margins, *(demand.margin for demand in self.demands)]
+        return AnyModel(JointMargin(parts), self.landmarks)
+
+    @property
+    def _conditions(self) -> str:
+        wordings = ["holds under the plain fit too"] * (len(self.models) > 1)
+        wordings += [demand.wording for demand in self.demands]
+        return f", given the need for advice that {' and '.join(wordings)}" if wordings else ""
+
+    @property
+    def _exhausted(self) -> str:
+        return EXHAUSTED + self._conditions
+
+    @property
+    def _no_advice(self) -> tuple[str, str]:
+        """The status and reason of a row whose every state was ruled out."""
+        if self._conditions:
+            return "not_found", PROVED + self._conditions
+        if np.isinf(
+            [b or 0 for pair in self.rules.constraints.bounds.values() for b in pair]
+        ).any():
+            return "not_found", EXHAUSTED
+        return "impossible", PROVED

@@ -1,0 +1,2 @@
+def fast_path(models, favorable_label, probes):
+    return None
