@@ -22,6 +22,7 @@ from cfguard.ledger.subjects import Subjects
 from cfguard.metrics.honor import promises_for
 from cfguard.recourse.advice import Advice
 from cfguard.recourse.adviser import Adviser
+from cfguard.retraining.weights import fit_clone
 
 if TYPE_CHECKING:
     from cfguard.ledger import Ledger
@@ -109,7 +110,7 @@ class RecourseClassifier(Wrapper):
         """Fit the wrapped estimator as it is, and note the columns that advice may use."""
         as_time(as_of)
         if self.ledger is not None:
-            as_ledger(self.ledger)  # a wrong address fails now, not after a long fit
+            as_ledger(self.ledger).head()  # a wrong address fails now, not after a long fit
         fitted = self._fit_plain(X, y, sample_weight, params)
         self._settle(fitted, fitted, X, y, sample_weight, params)
         return self
@@ -127,9 +128,9 @@ class RecourseClassifier(Wrapper):
             constraints=self.constraints,
             durability=self.durability,
             random_state=self.random_state,
-            refit=self._fit_plain,
-            sample_weight=sample_weight,
-            params=params,
+            refit=fit_clone,
+            params=self._fit_params(sample_weight, params),
+            n_jobs=self.n_jobs,
         )
         marks = transform_marks(X)
         # A relative path must lead to the same ledger after a change of folder or process.
@@ -207,7 +208,8 @@ class RecourseClassifier(Wrapper):
         """
         ledger, terms = self._open_ledger("issue"), as_terms(self.terms)
         self._require_promisable()
-        terms.expiry(as_time(as_of))
+        issued = None if as_of is None else as_time(as_of)
+        terms.expiry(as_time(issued))
         index = as_frame(X).index
         subjects = Subjects.read(subject_ids, index)
         groups = groups_frame(sensitive_features, X)
@@ -222,6 +224,7 @@ class RecourseClassifier(Wrapper):
             subjects=subjects.take(found),
             groups=groups.iloc[found],
             cost=advice.cost.to_numpy()[found],
+            durability=advice.durability.to_numpy()[found],
             favorable_label=plain(self.favorable_label),
             terms=terms,
             model=self._identity(),
@@ -229,7 +232,7 @@ class RecourseClassifier(Wrapper):
             fitted_dtypes={name: column.dtype for name, column in schema.columns.items()},
         )
         ids = pd.Series(pd.NA, index=index, dtype="Int64", name="commitment_id")
-        ids.iloc[found] = ledger._issue(batch, as_of)
+        ids.iloc[found] = ledger._issue(batch, issued, "issued")
         return replace(advice, commitment_ids=ids)
 
     def decide(self, X: Any, *, subject_ids: Any, as_of: When = None) -> pd.DataFrame:
@@ -248,8 +251,10 @@ class RecourseClassifier(Wrapper):
             "withdrawn" or "already_redeemed".
         """
         ledger, schema = self._open_ledger("decide"), self.adviser_.schema
-        rows, given = schema.conform(X), as_frame(X)
-        predictions = self.predict(schema.to_model(rows)) if len(rows) else self.classes_[:0]
+        rows, given = schema.select(X), as_frame(X)
+        predictions = self.classes_[:0]
+        if len(rows):
+            predictions = self.predict(schema.to_model(schema.conform(rows)))
         if given.shape[1] > rows.shape[1]:
             rows = pd.concat([rows, given.drop(columns=rows.columns)], axis=1)
         applications = Applications(
@@ -282,8 +287,8 @@ class RecourseClassifier(Wrapper):
                 "exist_ok=True) to the classifier."
             )
         given, pinned = self._ledger_at_fit
-        ledger = pinned if self.ledger == given else as_ledger(self.ledger)
-        ledger.head()
+        ledger = as_ledger(pinned if self.ledger == given else self.ledger)
+        ledger.head()  # a ledger that has gone fails now, not after a long search
         return ledger
 
     def _require_promisable(self) -> None:

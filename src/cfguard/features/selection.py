@@ -132,5 +132,5 @@ def _lottery(seed: int | str, ids: np.ndarray) -> np.ndarray:
     def number(key: Any) -> int:
         return int(hashlib.sha256(f"{seed}:{key}".encode()).hexdigest()[:8], 16)
 
-    places = np.lexsort((ids, [number(key) for key in ids.tolist()])).argsort()
+    places = np.lexsort((ids, np.array([number(key) for key in ids.tolist()]))).argsort()
     return (places + number(f"offset:{ids.min()}") / 16**8) / len(ids)

@@ -26,7 +26,7 @@ def as_time(value: Any = None, name: str = "as_of") -> datetime:
             stamp = pd.Timestamp(datetime.fromisoformat(value.strip()))
         else:
             stamp = pd.Timestamp(value) if isinstance(value, date | np.datetime64) else pd.NaT
-        if stamp is not pd.NaT:
+        if stamp is not pd.NaT and stamp.year < 9000:  # leaves room for any expiry
             moment = stamp.to_pydatetime(warn=False)
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):

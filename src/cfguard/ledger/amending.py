@@ -51,31 +51,39 @@ def record_reading(
     event.close()
 
 
+def rank(held: records.Records, certainty: pd.Series) -> pd.Series:
+    """Return tickets by ID, ranked within each set of terms that selects by certainty."""
+    tickets = [pd.Series(index=pd.Index([], dtype=np.int64), dtype=float)]
+    for number, rows in held.rows[held.rows["id"].isin(certainty.index)].groupby("terms"):
+        rule = held.terms[number].selection
+        if isinstance(rule, ByCertainty):
+            ids = rows["id"].to_numpy()
+            scores = certainty.loc[ids].to_numpy(dtype=float)
+            if not np.isfinite(scores).all():
+                raise ValueError("The model's certainty is NaN or infinite, so it ranks nothing.")
+            tickets.append(pd.Series(rule.rank(ids, scores), index=ids))
+    return pd.concat(tickets)
+
+
 def record_ranking(
     connection: sa.Connection,
     certainty: pd.Series,
     model: Mapping[str, Any],
     moment: records.Moment,
 ) -> None:
-    """Rank the open commitments under each set of terms that selects by certainty."""
     held = records.load(connection, moment, records.still_open(moment), values=False)
-    event = Event(connection, "ranked")
-    for number, rows in held.rows[held.rows["id"].isin(certainty.index)].groupby("terms"):
-        rule = held.terms[number].selection
-        if isinstance(rule, ByCertainty):
-            ids = rows["id"].to_numpy()
-            scores = certainty.loc[ids].to_numpy(dtype=float) + 0.0
-            if not np.isfinite(scores).all():
-                raise ValueError("The model's certainty is NaN or infinite, so it ranks nothing.")
-            event.add(
-                tables.rankings,
-                commitment=ids.tolist(),
-                at=moment.micros,
-                model=event.document(model),
-                ticket=rule.rank(ids, scores).tolist(),
-                certainty=scores.tolist(),
-            )
-    event.close()
+    tickets = rank(held, certainty)
+    if len(tickets):
+        event = Event(connection, "ranked")
+        event.add(
+            tables.rankings,
+            commitment=tickets.index.tolist(),
+            at=moment.micros,
+            model=event.document(model),
+            ticket=tickets.tolist(),
+            certainty=(certainty.loc[tickets.index] + 0.0).tolist(),
+        )
+        event.close()
 
 
 def withdraw(
@@ -98,7 +106,7 @@ def withdraw(
 
 
 def erase(connection: sa.Connection, keys: list[str]) -> int:
-    """Blank every personal column of these people's rows, salts included, and say so in an event."""
+    """Blank every personal column of these people's rows, salts included, and record that."""
     found = [sa.select(tables.commitments.c.id).where(where) for where in records.of_subjects(keys)]
     ids = sorted(number for query in found for number in connection.scalars(query))
     event, now = Event(connection, "erased"), records.Moment.of(None)

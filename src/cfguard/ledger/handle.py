@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +13,7 @@ import pandas as pd
 from cfguard.features.commitments import Commitments
 from cfguard.features.groups import Bands
 from cfguard.features.terms import as_number, require_indicator
-from cfguard.features.times import When, as_time
+from cfguard.features.times import When
 from cfguard.ledger import amending, chain, database, deciding, issuing, records, transfer, views
 from cfguard.ledger.address import Address
 from cfguard.ledger.errors import LedgerError
@@ -77,6 +78,11 @@ class Ledger:
 
     def __sklearn_clone__(self) -> Self:
         return self
+
+    def summary(self, as_of: When = None) -> dict[str, Any]:
+        """Count commitments by status, returns, overrides and UCEs, with the latest readings."""
+        with database.reading(self.address) as connection:
+            return views.summary(connection, Moment.of(as_of))
 
     def commitments(self, as_of: When = None, *, subject_id: Any = None) -> pd.DataFrame:
         """List the commitments of everyone, or of one or more subjects.
@@ -195,13 +201,13 @@ class Ledger:
         with database.reading(self.address) as connection:
             return transfer.export(connection, target)
 
-    # The estimators' way in. Users call their `issue`, `decide` and `rank_commitments`.
+    # The way in for the layers above: issue, import_advice, decide and the rankings.
 
-    def _issue(self, batch: Batch, as_of: When) -> np.ndarray:
+    def _issue(
+        self, batch: Batch, issued: datetime | list[datetime] | None, kind: str
+    ) -> np.ndarray:
         with database.writing(self.address) as connection:
-            return issuing.record(
-                connection, batch, None if as_of is None else as_time(as_of), "issued"
-            )
+            return issuing.record(connection, batch, issued, kind)
 
     def _decide(self, applications: Applications, as_of: When) -> pd.DataFrame:
         with database.writing(self.address) as connection:
@@ -210,3 +216,10 @@ class Ledger:
     def _rank(self, certainty: pd.Series, model: Mapping[str, Any], as_of: When) -> None:
         with database.writing(self.address) as connection:
             amending.record_ranking(connection, certainty, model, Moment.of(as_of))
+
+    def _tickets(self, certainty: pd.Series, as_of: When) -> pd.Series:
+        """The tickets of the open commitments, as they would be after `_rank`."""
+        moment = Moment.of(as_of)
+        with database.reading(self.address) as connection:
+            held = records.load(connection, moment, records.still_open(moment), values=False)
+        return amending.rank(held, certainty).combine_first(held.rows.set_index("id")["ticket"])

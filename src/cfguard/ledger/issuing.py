@@ -1,5 +1,6 @@
 """Recording advice as commitments, once."""
 
+import math
 from datetime import datetime
 from typing import Any
 
@@ -67,7 +68,7 @@ def _write(
     size = _CHUNK_VALUES // len(layout.columns) + 1
     for start in range(0, len(fresh), size):
         rows = fresh[start : start + size]
-        regions, cost = batch.regions.take(rows), batch.cost[rows]
+        regions = batch.regions.take(rows)
         event.add(
             tables.commitments,
             **shared,
@@ -78,8 +79,14 @@ def _write(
             refused=codec.encode_rows(regions.before),
             advised=encode_changes(regions),
             attributes=codec.encode_rows(batch.groups.iloc[rows]),
-            cost=np.where(np.isfinite(cost), np.abs(cost).astype(object), None).tolist(),
+            cost=_amounts(batch.cost[rows]),
+            durability=_amounts(batch.durability[rows]),
         )
+
+
+def _amounts(values: np.ndarray) -> list[float | None]:
+    # abs(), since SQLite drops the sign of -0.0, which would change its hash.
+    return [abs(value) if math.isfinite(value) else None for value in values.tolist()]
 
 
 def _first_alike(batch: Batch, issued_at: np.ndarray) -> np.ndarray:
@@ -87,7 +94,7 @@ def _first_alike(batch: Batch, issued_at: np.ndarray) -> np.ndarray:
     first = np.arange(len(issued_at))
     rows = np.flatnonzero(pd.Series(batch.subjects.keys, dtype=object).duplicated(keep=False))
     if len(rows):
-        regions, seen = batch.regions.take(rows), dict[Any, int]()
+        regions, seen = batch.regions.take(rows), dict[Any, Any]()
         values = codec.encode_rows(regions.before), encode_changes(regions)
         keys = zip(batch.subjects.keys[rows], issued_at[rows], *values, strict=True)
         first[rows] = [seen.setdefault(key, row) for key, row in zip(keys, rows, strict=True)]
@@ -113,7 +120,8 @@ def _promised_already(
             pairs = pairs[pairs["status"] == "open"]
         else:
             then = issued_at[pairs["row"]]
-            lasts = (then <= pairs["expires_at"]) & (then < pairs["closed_at"])
+            unclosed = (pairs["status"] == "expired") | (then < pairs["closed_at"])
+            lasts = unclosed & (then <= pairs["expires_at"])
             pairs = pairs[(then == pairs["issued_at"]) | ((then > pairs["issued_at"]) & lasts)]
         old, row = pairs["old"].to_numpy(), pairs["row"].to_numpy()
         alike = _same_regions(regions.take(old), batch.regions.take(row))

@@ -53,7 +53,9 @@ def judge(
     returned = returned.reset_index(drop=True)
     values = pd.DataFrame(
         {
-            name: _as_stored(returned[sources[name]], regions, name) if name in sources else old
+            name: as_stored(returned[sources[name]], old, regions.after[name])
+            if name in sources
+            else old
             for name, old in regions.before.items()
         }
     )
@@ -68,18 +70,23 @@ def judge(
     ]
 
 
-def _as_stored(values: pd.Series, regions: Regions, name: Hashable) -> pd.Series:
-    """Bring values to the stored dtype, so that nobody misses a target through rounding."""
-    target = regions.after[name]
-    numeric = types.is_numeric_dtype(target) and not types.is_bool_dtype(target)
-    single = getattr(values.dtype, "itemsize", 8) == 4
+def as_stored(values: pd.Series, *anchors: pd.Series) -> pd.Series:
+    """Bring values to the dtype of `anchors`, and onto an anchor that only rounding keeps them off.
+
+    Nobody must miss a target of 0.51 because their 0.51 came as a float32.
+    """
+    target = anchors[-1]
+    held = target.infer_objects()
+    numeric = types.is_numeric_dtype(held) and not types.is_bool_dtype(held)
+    single = types.is_float_dtype(values) and getattr(values.dtype, "itemsize", 8) == 4
     if not numeric and types.is_float_dtype(values):
         values = values.convert_dtypes()  # the code 3.0 is the level "3"
-    stored = cast_column(values, target.dtype, numeric=numeric or regions.leeway[name].numeric)
+    stored = cast_column(values, target.dtype, numeric=numeric)
     if types.is_float_dtype(target):
-        for anchor in (regions.before[name], target):
-            given, exact = as_floats(stored), as_floats(anchor)
-            if single and types.is_float_dtype(values):
-                exact = exact.astype(np.float32).astype(float)
-            stored = stored.mask(np.isclose(given, exact, rtol=_FLOAT_NOISE, atol=0), anchor)
+        for anchor in anchors:
+            exact = as_floats(anchor)
+            with np.errstate(over="ignore"):
+                exact = exact.astype(np.float32) if single else exact
+            near = np.isclose(as_floats(stored), exact, rtol=_FLOAT_NOISE, atol=0)
+            stored = stored.mask(near, anchor)
     return stored

@@ -31,6 +31,7 @@ _STANDING = {
     "expires_at": np.int64,
     "ticket": float,
     "cost": float,
+    "durability": float,
     "subject": object,
 }
 _VALUES = {"refused": object, "advised": object, "attributes": object}
@@ -155,7 +156,7 @@ def load(
     *,
     values: bool = True,
 ) -> Records:
-    """Read the commitments that any of the disjoint `filters` selects, as they stand at `moment`."""
+    """Read the commitments that the disjoint `filters` select, as they stand at `moment`."""
     made = tables.commitments.c
     issued = made.issued_at <= moment.horizon
     filters = [issued] if filters is None else [where & issued for where in filters]

@@ -23,6 +23,7 @@ class Batch:
     subjects: Subjects
     groups: pd.DataFrame
     cost: np.ndarray
+    durability: np.ndarray
     favorable_label: Any
     terms: Terms
     model: Mapping[str, Any]  # the fingerprint and name of what gave the advice

@@ -33,7 +33,7 @@ class Subjects:
             raise _imprecise(lossy.iloc[0])
         given = values.tolist()
         keys = [_key(value, f"subject_ids[{row}]") for row, value in enumerate(given)]
-        whole = all(not isinstance(v, str | UUID) and -(2**63) <= v < 2**63 for v in given)
+        whole = all(not isinstance(v, str | UUID) and abs(int(v)) < 2**63 for v in given)
         return cls(np.array(keys, dtype=object), whole)
 
     def take(self, rows: np.ndarray) -> "Subjects":

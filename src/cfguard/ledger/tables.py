@@ -77,6 +77,7 @@ commitments = _rows(
     _personal("advised", _Json),
     _personal("attributes", _Json),
     _personal("cost", sa.Double),
+    _personal("durability", sa.Double),
 )
 
 returns = _rows(

@@ -96,7 +96,7 @@ def _rows(file: BinaryIO) -> Iterator[tuple[sa.Table, dict[str, Any]]]:
         yield table, row
 
 
-def _fits(value: Any, kind: type) -> bool:
+def _fits(value: Any, kind: Any) -> bool:
     if type(value) is not kind:
         return False
     if kind is str:

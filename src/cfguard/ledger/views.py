@@ -1,7 +1,7 @@
 """The ledger's contents as frames and values for people to read."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
@@ -14,7 +14,7 @@ from cfguard.features.regions import Regions
 from cfguard.features.selection import ShareByKind, advice_kinds
 from cfguard.features.tables import shorten
 from cfguard.features.terms import Terms
-from cfguard.ledger import codec, records, tables
+from cfguard.ledger import chain, codec, records, tables
 from cfguard.ledger.documents import read_documents
 from cfguard.ledger.records import Moment, Records, as_times
 
@@ -23,7 +23,7 @@ UCE_CASE = 4
 
 @dataclass(frozen=True, eq=False)
 class Commitment:
-    """One commitment in full. Once erased, it has no `subject_id`, `region` or `favorable_label`."""
+    """One commitment in full. Once erased, it has no subject, region or label."""
 
     commitment_id: int
     subject_id: Any
@@ -32,11 +32,26 @@ class Commitment:
     issued_at: datetime
     expires_at: datetime | None
     terms: Terms
+    promised_rate: float  # in force at the time
     most_promised: float  # below 1 where the terms promise less for this kind of advice
     model: str | None
     favorable_label: Any
     region: Regions | None  # of one row
     withdrawal_reason: str | None
+
+
+def summary(connection: sa.Connection, moment: Moment) -> dict[str, Any]:
+    rows = records.load(connection, moment, values=False).rows
+    totals = uces_over_time(returns_frame(connection, moment), "Y").drop(columns="uce_rate").sum()
+    names = set(connection.scalars(sa.select(tables.readings.c.indicator).distinct()))
+    return {
+        "commitments": len(rows),
+        "owed": int(rows["owed"].sum()),
+        **rows["status"].value_counts(sort=False).to_dict(),
+        **totals.astype(int).to_dict(),
+        "indicators": dict(sorted(records.latest_readings(connection, names, moment).items())),
+        "head": chain.head(connection),
+    }
 
 
 def commitments_frame(connection: sa.Connection, held: Records) -> pd.DataFrame:
@@ -58,6 +73,7 @@ def commitments_frame(connection: sa.Connection, held: Records) -> pd.DataFrame:
             "closed_at": as_times(rows["closed_at"]),
             "advice": kinds,
             "cost": rows["cost"],
+            "durability": rows["durability"],
             "promised_rate": rates,
             "ticket": rows["ticket"],
             "certainty": rows["certainty"],
@@ -80,9 +96,7 @@ def commitment(connection: sa.Connection, held: Records) -> Commitment:
         )
     )
     return Commitment(
-        **facts[
-            ["commitment_id", "subject_id", "status", "owed", "issued_at", "expires_at", "model"]
-        ],
+        **{f.name: facts[f.name] for f in fields(Commitment) if f.name in facts},
         terms=terms,
         most_promised=1.0 if region is None else float(_caps(terms, region.asked)[0]),
         favorable_label=layout and layout.favorable_label,

@@ -1,0 +1,175 @@
+"""The applicant's letter: a commitment in plain words."""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from cfguard.features.regions import Regions
+from cfguard.features.selection import ByCertainty, Lottery, Selection
+from cfguard.features.tables import plain, require_columns
+from cfguard.features.terms import Condition
+from cfguard.features.times import When
+from cfguard.features.wording import describe_value
+from cfguard.ledger import as_ledger
+from cfguard.report.templating import environment, printable
+
+
+def letter(
+    ledger: Any,
+    commitment_id: int,
+    *,
+    format: Literal["text", "html"] = "text",
+    outcome: str = "approve your application",
+    labels: Mapping[Hashable, str] | None = None,
+    units: Mapping[Hashable, str] | None = None,
+    template: str | PathLike[str] | None = None,
+    as_of: When = None,
+) -> str:
+    """Write the letter for one commitment, from what the ledger holds.
+
+    Parameters
+    ----------
+    ledger : Ledger, path or URL
+    commitment_id : int
+    format : {"text", "html"}
+    outcome : str
+        Completes the sentence "We will ...".
+    labels : dict of column to words
+    units : dict of column to text
+        Either a word that follows the number, such as "years", or a pattern such as "${}".
+    template : path or None
+        A Jinja template in UTF-8, in place of the built-in one. In HTML, every value is escaped.
+    as_of : time, default now
+    """
+    if format not in ("text", "html"):
+        raise ValueError(f"format is {format!r}. Give 'text' or 'html'.")
+    commitment = as_ledger(ledger).commitment(commitment_id, as_of)
+    if commitment.region is None:
+        raise ValueError(f"Commitment {commitment_id} was erased, so it has no letter.")
+    words, terms = _Words(commitment.region, labels or {}, units or {}), commitment.terms
+    for option, names in (("labels", words.labels), ("units", words.units)):
+        require_columns(names, commitment.region.leeway, option)
+
+    def percent(rate: float) -> str | None:
+        return (
+            f"{100 * min(rate, commitment.most_promised):.10g}%"
+            if rate and commitment.most_promised
+            else None
+        )
+
+    values = {
+        "commitment": commitment,
+        "subject_id": printable(commitment.subject_id),
+        "issued": _moment(commitment.issued_at),
+        "expires": commitment.expires_at and _moment(commitment.expires_at),
+        "outcome": outcome,
+        "changes": list(words.changes()),
+        "keep": list(words.keep()),
+        "unconditional": not terms.conditions and min(terms.rate, commitment.most_promised) == 1,
+        "rate": percent(terms.rate),
+        "rate_now": percent(commitment.promised_rate),
+        "conditions": [{"when": _when(c), "rate": percent(c.rate)} for c in terms.conditions],
+        "selection": _rule(terms.selection),
+    }
+    jinja = environment().overlay(autoescape=format == "html")
+    if template is None:
+        return jinja.get_template("letter.html" if format == "html" else "letter.txt").render(
+            values
+        )
+    return jinja.from_string(Path(template).read_text(encoding="utf-8-sig")).render(values)
+
+
+@dataclass(frozen=True)
+class _Words:
+    """Puts the region of one commitment into words."""
+
+    region: Regions
+    labels: Mapping[Hashable, str]
+    units: Mapping[Hashable, str]
+
+    def changes(self) -> Iterator[str]:
+        for name, leeway in self.region.leeway.items():
+            if not self.region.asked[name].iloc[0]:
+                continue
+            old, new = (
+                self._value(name, f[name].iloc[0]) for f in (self.region.before, self.region.after)
+            )
+            low, high = self._interval(name) if leeway.scaled else (0, 0)
+            if high == math.inf:
+                yield f"Raise {self._label(name)} from {old} to at least {new}"
+            elif low == -math.inf:
+                yield f"Lower {self._label(name)} from {old} to at most {new}"
+            else:
+                yield f"Change {self._label(name)} from {old} to {new}"
+
+    def keep(self) -> Iterator[str]:
+        for name, leeway in self.region.leeway.items():
+            if not (self.region.asked[name].iloc[0] or math.isinf(leeway.amount)):
+                yield f"{self._label(name)}: {self._allowed(name)}"
+
+    def _allowed(self, name: Hashable) -> str:
+        leeway, value = self.region.leeway[name], self.region.after[name].iloc[0]
+        if plain(value) is None:
+            return "not given, as now"
+        low, high = self._interval(name) if leeway.scaled else (0, 0)
+        if leeway.order is not None and low < high:
+            levels = leeway.order[max(0, math.ceil(low)) : math.floor(high) + 1]
+            return " or ".join(self._value(name, level) for level in levels)
+        if low < high:
+            # Rounded inward, so that every value which the letter allows does count.
+            digits = 0 if leeway.whole else 2 - math.floor(math.log10(high - low))
+            low, high = (
+                _round_up(max(low, 0) if value >= 0 else low, digits),
+                -_round_up(-high, digits),
+            )
+        if low < high:
+            return f"from {self._value(name, low)} to {self._value(name, high)}"
+        return self._value(name, value)
+
+    def _interval(self, name: Hashable) -> tuple[float, float]:
+        low, high = self.region.interval(name)
+        return float(low[0]), float(high[0])
+
+    def _label(self, name: Hashable) -> str:
+        default = name.replace("_", " ") if isinstance(name, str) else f"item {name}"
+        return printable(self.labels.get(name, default))
+
+    def _value(self, name: Hashable, value: Any) -> str:
+        if isinstance(plain(value), bool):
+            return "yes" if value else "no"
+        shown, unit = describe_value(value), self.units.get(name, "{}")
+        return unit.replace("{}", shown) if "{}" in unit else f"{shown} {unit}"
+
+
+def _round_up(value: float, digits: int) -> float:
+    rounded = round(value, digits)
+    return rounded if rounded >= value else round(rounded + 10.0**-digits, digits)
+
+
+def _moment(time: datetime) -> str:
+    return f"{time:%B} {time.day}, {time.year}, {time:%H:%M} UTC"
+
+
+def _when(condition: Condition) -> str:
+    limits = (("above", condition.above), ("below", condition.below))
+    sides = [f"{side} {describe_value(limit)}" for side, limit in limits if limit is not None]
+    name = condition.description or condition.indicator.replace("_", " ")
+    return f"{printable(name)} is {' or '.join(sides)}"
+
+
+def _rule(rule: Selection) -> str:
+    if isinstance(rule, ByCertainty):
+        words = "by how certain our model is of each at the time, the most certain first"
+        if rule.threshold is None:
+            return words
+        return (
+            f"{words}, and always those of which it is at least {100 * rule.threshold:g}% certain"
+        )
+    within = (
+        "" if isinstance(rule, Lottery) else " among people who were given the same kind of advice"
+    )
+    return f"by lottery{within}"

@@ -1,0 +1,152 @@
+"""Random histories, checked against a ledger made of a list and a few comparisons."""
+
+import contextlib
+import os
+import tempfile
+from dataclasses import dataclass
+from datetime import timedelta
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from cfguard import Ledger, Terms
+from cfguard.features.terms import Condition
+from ledger_cases import POSTGRES_URL, day, lender, people, postgres_schema
+
+EXAMPLES = int(os.environ.get("CFGUARD_TEST_HISTORIES", "12"))
+LIFE = 60
+SUBJECTS = st.integers(0, 3)
+LEVELS = st.sampled_from([90, 60, 50, 40])
+
+
+@dataclass
+class Promise:
+    subject: int
+    target: int
+    issued: float
+    conditional: bool
+    ended: bool = False
+
+
+class Lending(RuleBasedStateMachine):
+    def __init__(self, place, seen):
+        super().__init__()
+        self.resources, self.seen = contextlib.ExitStack(), seen
+        self.ledger = Ledger.create(self.resources.enter_context(place()))
+        self.promises, self.redemptions = {}, {}
+        self.now, self.crisis = 0, False
+
+    @initialize(conditional=st.booleans(), level=LEVELS)
+    def start(self, conditional, level):
+        self.retrain(50)
+        self.issue([0, 1, 2], conditional)
+        self.retrain(level)
+
+    @rule(level=LEVELS)
+    def retrain(self, level):
+        self.level, self.model = level, lender(self.ledger, level)
+
+    @rule(days=st.sampled_from([0.5, 1, 20, LIFE]))
+    def wait(self, days):
+        self.now += days
+
+    @rule(crisis=st.booleans())
+    def read_the_news(self, crisis):
+        self.crisis = crisis
+        self.ledger.record_indicator("crisis", crisis, as_of=day(self.now))
+
+    @rule(subjects=st.lists(SUBJECTS, min_size=1, max_size=3), conditional=st.booleans())
+    def issue(self, subjects, conditional):
+        conditions = [Condition("crisis", above=0)] if conditional else []
+        self.model.set_params(terms=Terms(timedelta(days=LIFE), conditions=conditions))
+        advice = self.model.issue(
+            people([10] * len(subjects)), subject_ids=subjects, as_of=day(self.now)
+        )
+        for subject, number in zip(subjects, advice.commitment_ids, strict=True):
+            held = self.promises.setdefault(
+                number, Promise(subject, self.level, self.now, conditional)
+            )
+            assert (held.subject, held.target) == (subject, self.level)
+        assert len({(p.subject, p.target, p.conditional) for p in self.open()}) == len(self.open())
+
+    @rule(
+        rows=st.lists(
+            st.tuples(SUBJECTS, st.sampled_from([50, 49, 65]), st.sampled_from([30, 31, 32])),
+            min_size=1,
+            max_size=3,
+        )
+    )
+    def come_back(self, rows):
+        subjects, savings, ages = map(list, zip(*rows, strict=True))
+        got = self.model.decide(people(savings, ages), subject_ids=subjects, as_of=day(self.now))
+        assert got["decision"].tolist() == [self.expect(*row) for row in rows]
+        overridden = got["decision"] != got["model_decision"]
+        assert overridden.equals(got["reason"] == "override")
+        self.seen.update(got["reason"])
+        owed = [n for n, p in self.promises.items() if self.is_open(p) and self.is_owed(p)]
+        assert sorted(self.ledger.in_force(day(self.now)).ids) == sorted(owed)
+
+    @precondition(lambda self: self.open())
+    @rule(data=st.data())
+    def withdraw(self, data):
+        number = data.draw(
+            st.sampled_from([n for n, p in self.promises.items() if self.is_open(p)])
+        )
+        self.ledger.withdraw(number, reason="fraud", as_of=day(self.now))
+        self.promises[number].ended = True
+
+    @rule(subject=SUBJECTS)
+    def erase(self, subject):
+        self.ledger.erase(subject)
+        self.promises = {n: p for n, p in self.promises.items() if p.subject != subject}
+        self.redemptions = {k: when for k, when in self.redemptions.items() if k[0] != subject}
+
+    def expect(self, subject, savings, age):
+        if self.now - self.redemptions.get((subject, savings, age), -9) < 1:
+            return True
+        met = [p for p in self.open() if p.subject == subject and savings >= p.target and age <= 31]
+        approved = savings >= self.level or any(map(self.is_owed, met))
+        if met and approved:
+            self.redemptions[subject, savings, age] = self.now
+            for promise in met:
+                promise.ended = True
+        return approved
+
+    def is_open(self, promise):
+        return not promise.ended and self.now <= promise.issued + LIFE
+
+    def is_owed(self, promise):
+        return not (promise.conditional and self.crisis)
+
+    def open(self):
+        return list(filter(self.is_open, self.promises.values()))
+
+    def teardown(self):
+        with self.resources:
+            self.ledger.verify()
+
+
+@contextlib.contextmanager
+def sqlite_file():
+    with tempfile.TemporaryDirectory() as folder:
+        yield f"{folder}/ledger.db"
+
+
+@pytest.mark.parametrize("place", [sqlite_file, postgres_schema])
+def test_everyone_who_is_due_gets_the_outcome_and_nobody_else(place):
+    if place is postgres_schema and not POSTGRES_URL:
+        pytest.skip("set CFGUARD_TEST_POSTGRES_URL to test on PostgreSQL")
+    seen = set()
+    options = settings(
+        max_examples=EXAMPLES, stateful_step_count=20, suppress_health_check=list(HealthCheck)
+    )
+    run_state_machine_as_test(lambda: Lending(place, seen), settings=options)
+    assert {"override", "changes_not_made", "already_redeemed"} <= seen

@@ -1,0 +1,144 @@
+import json
+import re
+
+import pandas as pd
+import pytest
+
+from cfguard import Constraints, Ledger, Terms
+from cfguard.cli import main
+from cfguard.features.selection import ShareByKind
+from cfguard.features.terms import Condition
+from cfguard.report.letter import letter
+from ledger_cases import day, lender, people, promise, run_sql
+
+
+def test_the_letter_states_the_whole_promise(file_ledger):
+    before = pd.DataFrame(
+        {
+            "card_debt": [4200],
+            "job": "temp",
+            "school": "high",
+            "age": 40,
+            "ratio": 0.3333,
+            "pet": True,
+            "note": "x",
+        }
+    )
+    constraints = Constraints(
+        ordinal={"school": ["none", "high", "college"]}, tolerance={"note": float("inf")}
+    )
+    conditions = [
+        Condition("cpi", above=8, rate=0.7, description="inflation"),
+        Condition("gdp_growth", below=-5),
+    ]
+    after = before.assign(card_debt=2200, job="permanent", school="college")
+    promise(
+        file_ledger,
+        before,
+        after,
+        constraints=constraints,
+        terms=Terms(rate=0.9, conditions=conditions),
+    )
+    file_ledger.record_indicator("cpi", 9, as_of=day(0))
+
+    for format in ("text", "html"):
+        text = letter(
+            file_ledger,
+            1,
+            format=format,
+            labels={"job": "your contract"},
+            units={"card_debt": "${}", "age": "years"},
+            as_of=day(0),
+        )
+        for line in [
+            "Lower card debt from $4,200 to at most $2,200",
+            "Change your contract from temp to permanent",
+            "Raise school from high to at least college",
+            "age: from 38 years to 42 years",
+            "ratio: from 0.3167 to 0.3499",
+            "pet: yes",
+            "January 1, 2026, 00:00 UTC",
+            "we keep 90% of commitments",
+            "While inflation is above 8, we keep 70%",
+            "While gdp growth is below -5, we give no guarantee",
+            "At present, we keep 70%",
+            "by lottery",
+        ]:
+            assert line in text
+        assert "note:" not in text
+
+
+def test_the_letter_promises_no_more_than_is_owed_for_its_kind(file_ledger):
+    promise(
+        file_ledger, people(10), people(50), terms=Terms(selection=ShareByKind({"savings": 0.6}))
+    )
+    assert "we keep 60%" in letter(file_ledger, 1)
+    assert "has ended" in letter(file_ledger, 1, as_of=day(400))
+
+
+def test_every_limit_in_the_letter_counts(file_ledger):
+    ages = [0.07, 3.14159, 37.5, 1234.5678, -19.99]
+    promise(file_ledger, people([10] * 5, ages), people([50] * 5, ages))
+    for number in range(1, 6):
+        limits = re.search(r"age: from (\S+) to (\S+)", letter(file_ledger, number)).groups()
+        region = file_ledger.commitment(number).region
+        for limit in limits:
+            assert region.inside(people(50, float(limit.replace(",", "")))).all(axis=None)
+
+
+def test_users_text_stays_text_also_in_their_own_template(file_ledger, tmp_path):
+    city = "</li><script>\x1b[2J"
+    promise(file_ledger, people(10, city=city), people(50, city=city), subject_ids=["<b>"])
+    (template := tmp_path / "mine").write_text("Grüße {{ subject_id }}: {{ keep[1] }}", "utf-8")
+
+    assert "<script>" not in letter(file_ledger, 1, format="html")
+    assert letter(file_ledger, 1, template=template) == "Grüße <b>: city: </li><script>\\x1b[2J"
+    assert letter(file_ledger, 1, template=template, format="html").startswith("Grüße &lt;b&gt;")
+
+
+@pytest.fixture
+def run(ledger, location, capsys):
+    lender(ledger).issue(people([10, 20, 30]), subject_ids=[7, 8, 9])
+    lender(ledger, 70).decide(people(50), subject_ids=[7])
+    ledger.record_indicator("cpi", 2.5)
+
+    def run(action, *arguments, at=location):
+        code = main(["ledger", action, str(at), *map(str, arguments)])
+        return code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_reading_commands(run):
+    summary = json.loads(run("summary", "--json")[1])
+    assert (summary["open"], summary["uces"], summary["indicators"]) == (2, 1, {"cpi": 2.5})
+    assert re.search(r"redeemed +1\n", run("summary")[1])
+    assert [
+        row["subject_id"] for row in json.loads(run("list", "--json", "--status", "open")[1])
+    ] == [8, 9]
+    assert len(run("list", "--subject", 8)[1].splitlines()) == 2
+    assert len(run("list", "--as-of", "2020-01-01")[1].splitlines()) == 1
+    assert re.search(r"(?s)at least 50.*override", run("show", 1)[1])
+    assert json.loads(run("show", 1, "--json")[1])["advised"]["savings"] == 50
+
+
+def test_writing_commands_and_exit_codes(run, location, tmp_path):
+    code, head = run("export", tmp_path / "export")
+    assert (code, run("verify", "--head", head)) == (0, (0, head))
+    assert run("restore", tmp_path / "export", at=tmp_path / "copy") == (0, head)
+    assert run("erase", 8) == (0, "Erased 1 commitment.\n")
+    assert Ledger(location).commitments()["status"].tolist() == ["redeemed", "erased", "open"]
+    assert "erased" in run("show", 2)[1]
+    assert [run(*call)[0] for call in [("erase", 8), ("show", 99), ("list", "--subject", 1)]] == [
+        4
+    ] * 3
+    assert [run("summary", "--as-of", "noon")[0], run("verify", "--head", "x")[0]] == [2, 2]
+    assert [run("summary", at=tmp_path / "none")[0], run("export", tmp_path / "no/where")[0]] == [
+        3,
+        3,
+    ]
+    run_sql(location, "UPDATE cfguard_readings SET value = 9")
+    assert run("verify") == (
+        1,
+        "cfguard: Rows of event 4 ('indicator') were edited, added or removed.\n",
+    )
