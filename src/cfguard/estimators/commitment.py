@@ -1,7 +1,6 @@
 """The classifier that retrains so that its open commitments still hold."""
 
 import warnings
-from datetime import datetime
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Literal, Self
@@ -14,6 +13,8 @@ from cfguard.features.alignment import ColumnMap, as_column_map
 from cfguard.features.commitments import Commitments
 from cfguard.features.constraints import Constraints
 from cfguard.features.schema import Schema
+from cfguard.features.terms import Terms
+from cfguard.features.times import When, as_time
 from cfguard.features.transform_marks import transform_marks
 from cfguard.ledger import as_ledger
 from cfguard.retraining.budget import Referee
@@ -65,7 +66,7 @@ class CommitmentClassifier(RecourseClassifier):
         favorable_label: Any = None,
         constraints: Constraints | None = None,
         ledger: Any = None,
-        terms: Any = None,
+        terms: Terms | None = None,
         durability: float | None = None,
         column_map: ColumnMap | None = None,
         n_jobs: int | None = None,
@@ -83,10 +84,10 @@ class CommitmentClassifier(RecourseClassifier):
             ledger=ledger,
             terms=terms,
             durability=durability,
+            column_map=column_map,
             n_jobs=n_jobs,
             random_state=random_state,
         )
-        self.column_map = column_map
         self.strategy = strategy
         self.target_honor_rate = target_honor_rate
         self.max_accuracy_loss = max_accuracy_loss
@@ -99,7 +100,7 @@ class CommitmentClassifier(RecourseClassifier):
         y: Any,
         sample_weight: Any = None,
         *,
-        as_of: datetime | None = None,
+        as_of: When = None,
         **params: Any,
     ) -> Self:
         """Fit on X and y so that the commitments in force at `as_of` (default: now) hold.
@@ -107,6 +108,7 @@ class CommitmentClassifier(RecourseClassifier):
         The ledger is only read. If `fit` raises, the model stays as it was.
         """
         goal = self._goal()
+        as_time(as_of)
         owed = None if self.ledger is None else as_ledger(self.ledger).in_force(as_of)
         promises = self._promises(owed, X) if owed else None
         fitted = plain = self._fit_plain(X, y, sample_weight, params)

@@ -17,6 +17,7 @@ from cfguard.features.commitments import Commitments
 from cfguard.features.groups import Bands
 from cfguard.features.schema import cast_column
 from cfguard.features.tables import to_container
+from cfguard.features.times import When
 from cfguard.ledger import as_ledger
 from cfguard.retraining.outcomes import facts_of, grouped, measure, people_of
 from cfguard.retraining.promises import Promises
@@ -60,12 +61,17 @@ class HonorReport:
         refused = self.commitments[~self.commitments["honored"]]
         return refused.drop(columns="honored").sort_values("certainty", kind="stable")
 
+    @property
+    def people(self) -> pd.DataFrame:
+        """Each holder's values when refused, and the groups recorded at issue, row for row."""
+        return people_of(self._owed)
+
     def by(self, columns: Any, *, bands: Bands | None = None) -> pd.DataFrame:
         """Break the rates down by columns of X, by groups recorded at issue, or by "advice".
 
         An amount such as age is cut at its quartiles, or at the edges in `bands`.
         """
-        return grouped(self.commitments, people_of(self._owed), columns, bands).agg(
+        return grouped(self.commitments, self.people, columns, bands).agg(
             n=("honored", "size"),
             honored=("honored", "sum"),
             rate=("honored", "mean"),
@@ -82,7 +88,7 @@ class HonorReport:
 
 
 def honor_report(
-    model: Any, ledger: Any, *, as_of: datetime | None = None, column_map: ColumnMap | None = None
+    model: Any, ledger: Any, *, as_of: When = None, column_map: ColumnMap | None = None
 ) -> HonorReport:
     """Check a model against the commitments in force. Overrides by `decide` don't count.
 

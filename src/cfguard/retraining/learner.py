@@ -15,7 +15,7 @@ from sklearn.ensemble import (
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import has_fit_parameter
 
-from cfguard.features.tables import as_frame, container_of, to_container
+from cfguard.features.tables import as_floats, as_frame, container_of, to_container
 
 # These take weights, but repeated rows serve better. Forests before scikit-learn 1.9 barely heed
 # weights, and histogram boosting counts rows per leaf and bins weighted data many times slower.
@@ -74,7 +74,10 @@ def refit_classifier(
 
     pinned = _settings_from_real_rows(fitted, y, given)
     model = clone(fitted).set_params(**pinned)
-    model.fit(_take(_stack(X, added.X), order), labels[order], **extended)
+    both = _stack(X, added.X)
+    if isinstance(fitted, HistGradientBoostingClassifier):
+        both = _keeping_bins(both, n, fitted.max_bins)
+    model.fit(_take(both, order), labels[order], **extended)
     return model.set_params(**{name: getattr(fitted, name) for name in pinned})
 
 
@@ -111,6 +114,27 @@ def _settings_from_real_rows(fitted: Any, y: np.ndarray, weights: Any) -> dict[s
     if isinstance(fitted, HistGradientBoostingClassifier):
         pinned |= {"early_stopping": False, "max_iter": fitted.n_iter_}
     return pinned
+
+
+def _keeping_bins(both: Any, n_real: int, max_bins: int) -> Any:
+    """Move added values to the nearest real one, in columns that have a bin for each real value.
+
+    New values would tip such a column into quantile bins, which blur one that is mostly zeros.
+    """
+    frame, snapped = as_frame(both), {}
+    for name, column in frame.select_dtypes("number").items():
+        values = as_floats(column)
+        real = np.sort(pd.unique(values[:n_real]))
+        real, added = real[~np.isnan(real)], values[n_real:]
+        if 0 < len(real) <= max_bins < len(np.union1d(real, added)):
+            nearest = real[np.searchsorted((real[:-1] + real[1:]) / 2, added)]
+            snapped[name] = np.r_[values[:n_real], np.where(np.isnan(added), np.nan, nearest)]
+    if not snapped:
+        return both
+    frame = frame.copy(deep=False)
+    for name, values in snapped.items():
+        frame[name] = values
+    return to_container(frame, container_of(both))
 
 
 def _extend(name: str, values: Any, n_added: int) -> np.ndarray:

@@ -8,18 +8,19 @@ from pandas.api.typing import DataFrameGroupBy
 
 from cfguard.features.commitments import Commitments
 from cfguard.features.groups import Bands, split
-from cfguard.features.regions import Regions
+from cfguard.features.selection import advice_kinds
 from cfguard.features.tables import shorten
 from cfguard.retraining.promises import Promises, draws_each
 
 # Retraining draws from other streams, so a model is never measured on rows that it has seen.
 _MEASURING_STREAM = (0, 1)
+_MEASURING_DRAWS = 4000
 FACTS = ["commitment_id", "subject_id", "issued_at", "expires_at", "cost", "advice"]
 
 
 def measure(promises: Promises, *models: Any) -> list[pd.DataFrame]:
     """For each model and commitment: honored at the point, share of the region, certainty."""
-    n, each = len(promises), draws_each(len(promises))
+    n, each = len(promises), draws_each(len(promises), _MEASURING_DRAWS)
     everyone = np.arange(n)
     owners = np.repeat(everyone, each)
     returns = promises.draw(owners, np.random.default_rng(_MEASURING_STREAM))
@@ -38,7 +39,7 @@ def measure(promises: Promises, *models: Any) -> list[pd.DataFrame]:
 def facts_of(commitments: Commitments) -> pd.DataFrame:
     """One row per commitment, with its kind of advice: the columns that it asks to change."""
     parts = [
-        cohort.info.assign(advice=_kinds(cohort.regions))[FACTS] for cohort in commitments.cohorts
+        cohort.info.assign(advice=advice_kinds(cohort.regions.asked))[FACTS] for cohort in commitments.cohorts
     ]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=FACTS)
 
@@ -56,14 +57,6 @@ def people_of(commitments: Commitments) -> pd.DataFrame:
         for cohort in commitments.cohorts
     ]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
-
-
-def _kinds(regions: Regions) -> np.ndarray:
-    asked = regions.asked[sorted(regions.asked.columns, key=str)]
-    patterns, codes = np.unique(np.packbits(asked.to_numpy(), axis=1), axis=0, return_inverse=True)
-    masks = np.unpackbits(patterns, axis=1, count=asked.shape[1]).astype(bool)
-    names = [" + ".join(map(str, asked.columns[mask])) for mask in masks]
-    return np.array(names, dtype=object)[codes.ravel()]
 
 
 def grouped(

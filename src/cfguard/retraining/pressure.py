@@ -10,10 +10,16 @@ from cfguard.features.outcomes import certainty
 from cfguard.retraining.learner import Added
 from cfguard.retraining.promises import Promises, draws_each
 
-MARGIN = 0.15  # how far beyond the boundary to aim, in standard deviations of the model's score
-FIRST_STRENGTH = 2.0  # weight added per standard deviation that a commitment falls short
-MIN_GROWTH, MAX_GROWTH = 1.5, 6.0
-POINT_SHARE = 0.5  # of a commitment's weight; the rest is spread over its region
+# Shortfalls and margins are in standard deviations of the model's score on real rows.
+FIRST_STRENGTH = 2.0  # weight added per unit of shortfall
+MIN_GROWTH, MAX_GROWTH = 1.5, 6.0  # of the strength of a commitment that stays broken
+POINT_SHARE = 0.65  # of a commitment's weight; the rest is spread over its region
+# How far past the boundary to aim, and the least share by which a refit raises the total weight.
+# Bold steps save refits, and careful ones save accuracy.
+BOLD_MARGIN, CAREFUL_MARGIN = 0.35, 0.1
+BOLD_STEP, CAREFUL_STEP = 0.4, 0.1
+CAREFUL_FROM = 0.012  # the accuracy loss by which steps have become fully careful
+PROBES = 2000
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,7 @@ class Probe:
 
     rows: pd.DataFrame
     honored: np.ndarray
-    shortfall: np.ndarray
+    depth: np.ndarray  # how far the score lies on the refused side of the boundary
 
     @property
     def rate(self) -> float:
@@ -49,7 +55,7 @@ class Pressure:
         rng: np.random.Generator,
     ) -> None:
         self._promises, self._rng = promises, rng
-        n, each = len(promises), draws_each(len(promises))
+        n, each = len(promises), draws_each(len(promises), PROBES)
         self._owners = np.concatenate([np.arange(n), np.repeat(np.arange(n), each)])
         self._shares = np.array([POINT_SHARE, *[(1 - POINT_SHARE) / each] * each])[:, None]
         self._boundary, self._unit = np.empty(n), np.empty(n)
@@ -58,6 +64,7 @@ class Pressure:
             self._boundary[promises.labels == label], self._unit[promises.labels == label] = scale
         self._strength = np.full(n, FIRST_STRENGTH)
         self._last_need = np.zeros(n)
+        self._total = 0.0
         self._point_weights = np.zeros(n)
         self._draws: list[tuple[pd.DataFrame, np.ndarray, np.ndarray]] = []
 
@@ -67,20 +74,26 @@ class Pressure:
         rows = pd.concat([promises.points, returns], ignore_index=True)
         honored = self._by_commitment(promises.honored(model, rows, self._owners))
         scores = self._by_commitment(promises.certainty(model, rows, self._owners))
-        shortfall = np.maximum((self._boundary - scores) / self._unit + MARGIN, 0)
-        # Scores only guide. Whatever `predict` refuses falls short.
-        return Probe(rows, honored, np.where(honored, shortfall, np.maximum(shortfall, MARGIN)))
+        depth = (self._boundary - scores) / self._unit
+        # Scores only guide. Whatever `predict` refuses lies on the wrong side.
+        return Probe(rows, honored, np.where(honored, np.minimum(depth, 0), np.maximum(depth, 0)))
 
-    def increase(self, probe: Probe, rebalance: bool) -> Added:
+    def increase(self, probe: Probe, accuracy_loss: float, rebalance: bool) -> Added:
         """Add weight for what `probe` found short, and return all the rows added so far."""
-        n = len(self._promises)
-        need = (self._shares * probe.shortfall).sum(axis=0)
+        n, care = len(self._promises), (0, CAREFUL_FROM)
+        margin = np.interp(accuracy_loss, care, (BOLD_MARGIN, CAREFUL_MARGIN))
+        least_step = np.interp(accuracy_loss, care, (BOLD_STEP, CAREFUL_STEP))
+
+        need = (self._shares * np.maximum(probe.depth + BOLD_MARGIN, 0)).sum(axis=0)
         stubborn = ~probe.honored.all(axis=0) & (self._last_need > 0)
         gained = np.maximum(1 - need[stubborn] / self._last_need[stubborn], 1e-3)
         self._strength[stubborn] *= np.clip(1 / gained, MIN_GROWTH, MAX_GROWTH)
         self._last_need = need
 
-        weights = self._shares * probe.shortfall * self._strength
+        shortfall = np.maximum(probe.depth + np.where(probe.honored, margin, BOLD_MARGIN), 0)
+        weights = self._shares * shortfall * self._strength
+        weights *= max(1, least_step * self._total / weights.sum())
+        self._total += weights.sum()
         self._point_weights += weights[0]
         drawn = weights[1:].T.ravel()
         short = drawn > 0

@@ -101,6 +101,6 @@ class Promises:
             yield batch, self.present(rows.iloc[batch])
 
 
-def draws_each(n_commitments: int) -> int:
-    """How many returns to draw from each region, so that their pooled rate is precise."""
-    return int(np.clip(4000 // n_commitments, 1, 50))
+def draws_each(n_commitments: int, total: int) -> int:
+    """How many returns to draw from each region, for about `total` in all."""
+    return int(np.clip(total // n_commitments, 1, 50))

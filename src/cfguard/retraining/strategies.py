@@ -105,7 +105,7 @@ def adapt(
 
     stop: Stop = "max_refits"
     while len(attempts) <= goal.max_refits:
-        added = pressure.increase(probe, goal.rebalance)
+        added = pressure.increase(probe, attempts[-1].comparison.loss, goal.rebalance)
         latest = attempt(added)
         if not latest.comparison.within(goal.max_accuracy_loss):
             stop = "max_accuracy_loss"
