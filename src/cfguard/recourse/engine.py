@@ -12,7 +12,7 @@ from cfguard.features.outcomes import accepts
 from cfguard.recourse.checks import Changes
 from cfguard.recourse.levers import Columns, columns_of, frame_of
 from cfguard.recourse.margins import JointMargin, ModelMargin
-from cfguard.recourse.paths import fast_path
+from cfguard.recourse.fast import fast_path
 from cfguard.recourse.probing import AnyModel, Margin
 from cfguard.recourse.problem import Problem, RowBounds
 from cfguard.recourse.search import Solution

@@ -13,6 +13,8 @@ from cfguard.recourse.problem import Problem
 
 # A move joins the beam for closing at least this share of the gap, or else as a last resort.
 STRIDES = (0.12, 0.45)
+# Each further change has to save this share of the cost, because short advice is easier to follow.
+SURCHARGE = 0.03
 
 
 class Beam(NamedTuple):
@@ -57,7 +59,8 @@ class Best:
         """Keep whichever of these accepted states are cheaper. Return the rows that gained."""
         if not len(rows):
             return rows
-        cost = self.problem.costs(rows, states).sum(axis=1)
+        costs = self.problem.costs(rows, states)
+        cost = costs.sum(axis=1) * (1 + SURCHARGE * ((costs > 0).sum(axis=1) - 1))
         picks = top_per_row(rows, cost, 1)
         picks = picks[cost[picks] < self.cost[rows[picks]]]
         self.states[rows[picks]], self.cost[rows[picks]] = states[picks], cost[picks]

@@ -1,0 +1,170 @@
+"""The flat arrays that the tree kernels read, and how those walk a tree."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+# The columns of Forest.nodes. A node's way is found by its threshold, and across the cells of its
+# lever by its cuts: the cells at which the way flips, starting from FIRST_LEFT.
+FEATURE, LEFT, RIGHT, LEVER, CUT_START, CUT_END, FIRST_LEFT, RULE = range(8)
+
+
+class Forest(NamedTuple):
+    roots: np.ndarray
+    nodes: np.ndarray  # FEATURE is -1 at a leaf, and LEVER where no lever moves the feature
+    thresholds: np.ndarray  # NaN at a split on categories
+    # From a node's RULE on, whether these go left: a gap, an unlisted code, then (after the number
+    # of codes) each code.
+    rules: np.ndarray
+    leads: np.ndarray  # (nodes, rivals)
+    constant: np.ndarray
+    cuts: np.ndarray
+    depth: int
+
+
+class Grid(NamedTuple):
+    """All levers' cells: the runs of positions that no tree tells apart, numbered through."""
+
+    start: np.ndarray  # each lever's first cell, then the number of cells
+    first: np.ndarray  # each cell's positions
+    last: np.ndarray
+    feature_start: np.ndarray  # each lever's stretch of `features`
+    features: np.ndarray
+    value_start: np.ndarray  # each lever's (cells, features) table in `values`
+    values: np.ndarray
+    unit_cost: np.ndarray
+    ordered: np.ndarray
+
+
+@njit(cache=True, inline="always")
+def goes_left(value: float, threshold: float, rules: np.ndarray, rule: int) -> bool:
+    if value <= threshold:
+        return True
+    if value > threshold:
+        return False
+    if np.isnan(value):
+        return rules[rule] == 1
+    return rules[rule + 3 + int(value) if 0 <= value < rules[rule + 2] else rule + 1] == 1
+
+
+@njit(cache=True, inline="always")
+def cell_at(first: np.ndarray, start: int, end: int, position: float) -> int:
+    """Return the cell in [start, end) that holds the position, or else the nearest."""
+    while end - start > 1:
+        middle = (start + end) // 2
+        if first[middle] <= position:
+            start = middle
+        else:
+            end = middle
+    return start
+
+
+@njit(cache=True, inline="always")
+def side_at(nodes: np.ndarray, cuts: np.ndarray, node: int, cell: int) -> tuple[bool, int]:
+    """Return whether a cell of the node's lever goes left, and which of its cuts comes next."""
+    left, cut = nodes[node, FIRST_LEFT] == 1, nodes[node, CUT_START]
+    while cut < nodes[node, CUT_END] and cuts[cut] <= cell:
+        left, cut = not left, cut + 1
+    return left, cut
+
+
+@njit(cache=True)
+def place(grid: Grid, features: np.ndarray, state: np.ndarray, origin: np.ndarray) -> None:
+    """Write a state's changes into a row of features."""
+    for lever in range(len(state)):
+        if state[lever] != origin[lever]:
+            cell = cell_at(grid.first, grid.start[lever], grid.start[lever + 1], state[lever])
+            begin, count = (
+                grid.feature_start[lever],
+                grid.feature_start[lever + 1] - grid.feature_start[lever],
+            )
+            at = grid.value_start[lever] + (cell - grid.start[lever]) * count
+            for k in range(count):
+                features[grid.features[begin + k]] = grid.values[at + k]
+
+
+@njit(cache=True, inline="always")
+def margin_of(leads: np.ndarray) -> float:
+    """Return the smallest lead if all are above 0, and otherwise the sum of the shortfalls."""
+    least, shortfall = np.inf, 0.0
+    for lead in leads:
+        least = min(least, lead)
+        shortfall += min(lead, 0.0)
+    return least if least > 0 else shortfall
+
+
+@njit(cache=True)
+def leads_at(forest: Forest, features: np.ndarray, leads: np.ndarray) -> None:
+    nodes, thresholds, rules, leaf_leads = (
+        forest.nodes,
+        forest.thresholds,
+        forest.rules,
+        forest.leads,
+    )
+    for rival in range(len(leads)):
+        leads[rival] = forest.constant[rival]
+    for node in forest.roots:
+        while nodes[node, FEATURE] >= 0:
+            left = goes_left(
+                features[nodes[node, FEATURE]], thresholds[node], rules, nodes[node, RULE]
+            )
+            node = nodes[node, LEFT] if left else nodes[node, RIGHT]
+        for rival in range(len(leads)):
+            leads[rival] += leaf_leads[node, rival]
+
+
+@njit(cache=True, nogil=True)
+def score(
+    forest: Forest,
+    grid: Grid,
+    rows: np.ndarray,
+    states: np.ndarray,
+    features: np.ndarray,
+    origin: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the leads and the margin of each state."""
+    leads, margins = np.empty((len(rows), len(forest.constant))), np.empty(len(rows))
+    for k in range(len(rows)):
+        own = features[rows[k]].copy()
+        place(grid, own, states[k], origin[rows[k]])
+        leads_at(forest, own, leads[k])
+        margins[k] = margin_of(leads[k])
+    return leads, margins
+
+
+@njit(cache=True)
+def find_cuts(forest: Forest, grid: Grid, slots: np.ndarray, monotone: np.ndarray) -> np.ndarray:
+    """Fill in each node's FIRST_LEFT, CUT_START and CUT_END, and return the cuts.
+
+    `slots` gives each feature's place among its lever's features.
+    """
+    nodes, rules, cuts = forest.nodes, forest.rules, [0]
+    for node in range(len(nodes)):
+        lever, threshold, rule = nodes[node, LEVER], forest.thresholds[node], nodes[node, RULE]
+        if lever < 0:
+            continue
+        feature, start = nodes[node, FEATURE], grid.start[lever]
+        count = grid.feature_start[lever + 1] - grid.feature_start[lever]
+        column = grid.values[
+            grid.value_start[lever] + slots[feature] : grid.value_start[lever + 1] : count
+        ]
+        left = goes_left(column[0], threshold, rules, rule)
+        nodes[node, FIRST_LEFT], nodes[node, CUT_START] = left, len(cuts)
+        if monotone[feature] and not np.isnan(threshold):
+            same, other = 0, len(column)
+            while other - same > 1:
+                middle = (same + other) // 2
+                if (column[middle] <= threshold) == left:
+                    same = middle
+                else:
+                    other = middle
+            if other < len(column):
+                cuts.append(start + other)
+        else:
+            for cell in range(1, len(column)):
+                if goes_left(column[cell], threshold, rules, rule) != left:
+                    left = not left
+                    cuts.append(start + cell)
+        nodes[node, CUT_END] = len(cuts)
+    return np.array(cuts, dtype=np.int32)

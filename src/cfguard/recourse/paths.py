@@ -1,2 +1,0 @@
-def fast_path(models, favorable_label, probes):
-    return None
