@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import tempfile
 
 import numpy as np
 import pandas as pd
@@ -85,6 +86,12 @@ def run_sql(location, *statements):
     with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
         results = [connection.exec_driver_sql(statement) for statement in statements]
         return results[-1].all() if results[-1].returns_rows else None
+
+
+@contextlib.contextmanager
+def sqlite_file():
+    with tempfile.TemporaryDirectory() as folder:
+        yield f"{folder}/ledger.db"
 
 
 @contextlib.contextmanager

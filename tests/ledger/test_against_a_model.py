@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -19,7 +18,7 @@ from hypothesis.stateful import (
 
 from cfguard import Ledger, Terms
 from cfguard.features.terms import Condition
-from ledger_cases import POSTGRES_URL, day, lender, people, postgres_schema
+from ledger_cases import POSTGRES_URL, day, lender, people, postgres_schema, sqlite_file
 
 EXAMPLES = int(os.environ.get("CFGUARD_TEST_HISTORIES", "12"))
 LIFE = 60
@@ -132,12 +131,6 @@ class Lending(RuleBasedStateMachine):
     def teardown(self):
         with self.resources:
             self.ledger.verify()
-
-
-@contextlib.contextmanager
-def sqlite_file():
-    with tempfile.TemporaryDirectory() as folder:
-        yield f"{folder}/ledger.db"
 
 
 @pytest.mark.parametrize("place", [sqlite_file, postgres_schema])

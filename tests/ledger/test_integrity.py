@@ -57,7 +57,7 @@ def test_an_edit_to_any_column_is_detected(export, tmp_path):
 @pytest.mark.parametrize(
     "statements",
     [
-        ["UPDATE cfguard_commitments SET advised = '[[0,99]]' WHERE id = 3"],
+        ["UPDATE cfguard_commitments SET advised = '[0,99]' WHERE id = 3"],
         ["UPDATE cfguard_commitments SET subject = 'e' WHERE id = 4"],
         [
             "UPDATE cfguard_commitments SET subject = NULL, refused = NULL, advised = NULL, "

@@ -211,3 +211,39 @@ def test_no_password_shows_in_an_error(postgres_url, form):
     with pytest.raises((LedgerError, ValueError)) as caught:
         Ledger(postgres_url.replace(url.password, form.format(url.password)))
     assert url.password not in "".join(traceback.format_exception(caught.value))
+
+
+def test_another_process_takes_the_password_from_its_environment(postgres_url):
+    password = sa.make_url(postgres_url).password
+    if not password:
+        pytest.skip("the test server's URL has no password")
+    saved = pickle.dumps(Ledger.create(postgres_url))
+    code = "import pickle, sys; pickle.load(sys.stdin.buffer).verify()"
+    without, given = (
+        subprocess.run(
+            [sys.executable, "-c", code],
+            input=saved,
+            capture_output=True,
+            env=os.environ | {"PGPASSWORD": known},
+        )
+        for known in ("", password)
+    )
+    assert b"set PGPASSWORD" in without.stderr
+    assert given.returncode == 0
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "refused = '[1,'",
+        "advised = '[9,9]'",
+        "layout = 77",
+        "ticket = 'x'",
+        "subject = CAST(x'ff' AS TEXT)",
+    ],
+)
+def test_a_damaged_row_gives_a_clear_error(file_ledger, path, damage):
+    lender(file_ledger).issue(people([10, 20]), subject_ids=[1, 2])
+    run_sql(path, f"UPDATE cfguard_commitments SET {damage} WHERE id = 2")
+    with pytest.raises(LedgerError, match="corrupt"):
+        file_ledger.in_force()

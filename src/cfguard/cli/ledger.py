@@ -48,7 +48,7 @@ def add_commands(commands: Any) -> None:
 
 def _run(arguments: argparse.Namespace) -> int:
     from cfguard.cli.ledger_actions import ACTIONS
-    from cfguard.report.templating import printable
+    from cfguard.features.wording import printable
 
     codes = {
         TamperedError: TAMPERED,

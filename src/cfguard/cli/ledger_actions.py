@@ -9,12 +9,12 @@ import pandas as pd
 
 from cfguard.cli.ledger import NoMatchError
 from cfguard.features.tables import shorten
+from cfguard.features.wording import printable
 from cfguard.ledger import Ledger, codec
 from cfguard.ledger.documents import terms_document
 from cfguard.ledger.records import STATUSES
 from cfguard.ledger.subjects import subject_keys
 from cfguard.report.letter import letter
-from cfguard.report.templating import printable
 
 _LISTED = ["commitment_id", "subject_id", "status", "owed", "issued_at", "expires_at", "advice"]
 

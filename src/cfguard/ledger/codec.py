@@ -108,11 +108,13 @@ def dtype_name(dtype: Any) -> str:
 
 
 def decode_column(values: np.ndarray, dtype: str) -> pd.Series:
-    objects = pd.Series(values, dtype=object)
     try:
         target = types.pandas_dtype(dtype)
     except (TypeError, ImportError):  # it was written where pyarrow is installed
-        return objects.infer_objects()
+        return pd.Series(values, dtype=object, copy=True).infer_objects()
+    if isinstance(target, np.dtype) and target.kind in "biuf":
+        return pd.Series(values.astype(target), copy=False)
+    objects = pd.Series(values, dtype=object, copy=True)
     if isinstance(target, np.dtype) and target.kind in "OU":  # pandas 2 has no "str" dtype
         return objects.where(objects.notna(), np.nan)
     return objects.astype(target)

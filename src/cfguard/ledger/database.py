@@ -115,6 +115,10 @@ def _connected(address: Address, verb: str) -> Iterator[sa.Connection]:
         return
     except sa.exc.DBAPIError as error:
         cause = _explain(error.orig, address)
+    except sqlite3.Error as error:
+        cause = _explain(error, address)
+    except UnicodeDecodeError:  # sqlite3 chokes on its own message about a damaged schema
+        cause = _SQLITE_CAUSES[sqlite3.SQLITE_CORRUPT]
     # Raised out here, so that the driver's error and its connection details are not chained to it.
     raise LedgerError(f"Can't {verb} the ledger {address}: {cause}.")
 
@@ -148,6 +152,8 @@ def _explain(error: Any, address: Address) -> str:
     message = str(error).strip().partition("\n")[0].rstrip(".")
     if cause := _SQLITE_CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
         return f"{cause} ({message})"
+    if message.startswith("Could not decode"):  # the rest would quote a person's values
+        return _SQLITE_CAUSES[sqlite3.SQLITE_CORRUPT]
     if "no password supplied" in message:
         return (
             "the server wants a password. Pickles and parallel workers never carry one, so set "

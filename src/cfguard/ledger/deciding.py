@@ -14,6 +14,7 @@ from cfguard.features.tables import plain, shorten
 from cfguard.ledger import codec, records, tables
 from cfguard.ledger.chain import Event
 from cfguard.ledger.documents import read_documents
+from cfguard.ledger.errors import decoding
 from cfguard.ledger.judging import Verdict, judge, sources_of
 from cfguard.ledger.requests import Applications
 
@@ -182,6 +183,7 @@ def _alike(first: dict[str, Any], second: dict[str, Any]) -> bool:
     return all(value == second.get(name, value) for name, value in first.items())
 
 
+@decoding()
 def _recent_returns(
     connection: sa.Connection, filters: Sequence[Any], moment: records.Moment
 ) -> dict[int, list[_Return]]:

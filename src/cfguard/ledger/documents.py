@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from cfguard.features.selection import ByCertainty, Lottery, Selection, ShareByKind
 from cfguard.features.terms import Condition, Terms
 from cfguard.ledger import codec, tables
+from cfguard.ledger.errors import decoding
 
 _MICROSECOND = timedelta(microseconds=1)
 _MOST_PARAMETERS = 10_000
@@ -21,6 +22,7 @@ def in_chunks(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
         yield values[start : start + _MOST_PARAMETERS]
 
 
+@decoding()
 def read_documents(connection: sa.Connection, ids: Iterable[Any]) -> dict[int, Any]:
     table = tables.documents
     return {

@@ -11,6 +11,7 @@ from cfguard.features.regions import Leeway, Regions
 from cfguard.features.schema import MAX_LEVELS, cast_column
 from cfguard.features.tables import Container, same_values
 from cfguard.ledger import codec
+from cfguard.ledger.errors import decoding
 
 _CHUNK_VALUES = 500_000
 
@@ -28,7 +29,7 @@ class StoredColumn:
         return codec.decode_column(values, "object" if self.dtype == "category" else self.dtype)
 
     def join(self, chunks: list[pd.Series]) -> pd.Series:
-        values = pd.concat(chunks, ignore_index=True)
+        values = pd.concat(chunks, ignore_index=True) if len(chunks) > 1 else chunks[0]
         if self.dtype != "category":
             return values
         return cast_column(values, pd.CategoricalDtype(self.levels, self.ordered), numeric=False)
@@ -60,29 +61,33 @@ class Layout:
         columns = tuple(map(_column_from_document, document["columns"]))
         return cls(**{**document, "columns": columns, "attributes": tuple(document["attributes"])})
 
+    @decoding()
     def decode_regions(self, refused: Sequence[str], advised: Sequence[str]) -> Regions:
         """Read stored rows. Chunks bound the memory that Python's own objects take."""
         width = len(self.columns)
         old: list[list[pd.Series]] = [[] for _ in self.columns]
         new: list[list[pd.Series]] = [[] for _ in self.columns]
-        size = _CHUNK_VALUES // width + 1
+        size, touched = _CHUNK_VALUES // width + 1, set()
         for start in range(0, len(refused), size):
             values = codec.decode_rows(refused[start : start + size], width)
             for position, column in enumerate(self.columns):
                 old[position].append(column.decode(values[:, position]))
             changed = _apply_changes(values, advised[start : start + size])
+            touched |= changed
             for position, column in enumerate(self.columns):
                 new[position].append(
                     column.decode(values[:, position]) if position in changed else old[position][-1]
                 )
-        before, after = (
-            pd.DataFrame(
-                {c.name: c.join(chunks) for c, chunks in zip(self.columns, side, strict=True)}
-            )
-            for side in (old, new)
+        before, after = {}, {}
+        for position, column in enumerate(self.columns):
+            was, advice = old.pop(0), new.pop(0)
+            before[column.name] = column.join(was)
+            after[column.name] = column.join(advice) if position in touched else before[column.name]
+        return Regions(
+            pd.DataFrame(before, copy=False), pd.DataFrame(after, copy=False), self.leeway
         )
-        return Regions(before, after, self.leeway)
 
+    @decoding()
     def decode_attributes(self, rows: Sequence[str]) -> pd.DataFrame:
         values = codec.decode_rows(rows, len(self.attributes))
         return pd.DataFrame(values, columns=list(self.attributes)).infer_objects()
@@ -104,23 +109,25 @@ def describe_columns(regions: Regions, fitted: Mapping[Hashable, Any]) -> tuple[
 
 
 def encode_changes(regions: Regions) -> list[str]:
-    """Return each row's changes as a JSON array of [position, new value] pairs."""
+    """Return each row's changes as a JSON array: position, new value, position, new value."""
     changes: list[list[Any]] = [[] for _ in range(len(regions))]
     for position, (name, values) in enumerate(regions.after.items()):
         rows = np.flatnonzero(~same_values(regions.before[name], values))
         for row, value in zip(rows.tolist(), codec.encode_column(values.iloc[rows]), strict=True):
-            changes[row].append((position, value))
+            changes[row] += position, value
+    if not all(changes):
+        raise ValueError("Advice that changes nothing can't be recorded.")
     return [codec.dumps(row) for row in changes]
 
 
 def _apply_changes(values: np.ndarray, advised: Sequence[str]) -> set[int]:
     """Write the advised values into `values`, and return the positions of the columns touched."""
-    changed = set()
-    for row, changes in enumerate(codec.loads(f"[{','.join(advised)}]")):
-        for position, value in changes:
-            values[row, position] = value
-            changed.add(position)
-    return changed
+    # One flat array parses several times faster than a million small ones. -1 starts each row.
+    flat = codec.loads(f"[{','.join([f'-1,0,{row[1:-1]}' for row in advised])}]")
+    positions = np.array(flat[::2])
+    rows, real = np.cumsum(positions < 0) - 1, positions >= 0
+    values[rows[real], positions[real]] = np.fromiter(flat[1::2], dtype=object)[real]
+    return set(np.unique(positions[real]).tolist())
 
 
 def _column_document(column: StoredColumn) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from cfguard.features.terms import Terms
 from cfguard.features.times import When, as_time
 from cfguard.ledger import tables
 from cfguard.ledger.documents import in_chunks, read_documents, terms_from_document
+from cfguard.ledger.errors import decoding
 from cfguard.ledger.layout import Layout
 
 # NaT is the lowest int64, so this time comes after every other and is turned into NaT when shown.
@@ -76,6 +77,7 @@ class Records:
                 texts = rows["refused"].tolist(), rows["advised"].tolist()
                 yield layout, rows, layout.decode_regions(*texts)
 
+    @decoding()
     def subject_ids(self) -> pd.Series:
         """The IDs as whole numbers if all were given as such, and otherwise as text."""
         keys = self.rows["subject"]
@@ -127,6 +129,7 @@ def still_open(moment: Moment) -> list[Any]:
     ]
 
 
+@decoding()
 def read_frame(
     connection: sa.Connection, queries: Sequence[Any], dtypes: dict[str, Any]
 ) -> pd.DataFrame:
@@ -149,6 +152,7 @@ def read_frame(
     )
 
 
+@decoding()
 def load(
     connection: sa.Connection,
     moment: Moment,

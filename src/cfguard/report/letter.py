@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 from cfguard.features.regions import Regions
 from cfguard.features.selection import ByCertainty, Lottery, Selection
-from cfguard.features.tables import plain, require_columns
+from cfguard.features.tables import plain
 from cfguard.features.terms import Condition
 from cfguard.features.times import When
-from cfguard.features.wording import describe_value
+from cfguard.features.wording import describe_value, printable
 from cfguard.ledger import as_ledger
-from cfguard.report.templating import environment, printable
+from cfguard.report.templating import environment
 
 
 def letter(
@@ -51,8 +51,6 @@ def letter(
     if commitment.region is None:
         raise ValueError(f"Commitment {commitment_id} was erased, so it has no letter.")
     words, terms = _Words(commitment.region, labels or {}, units or {}), commitment.terms
-    for option, names in (("labels", words.labels), ("units", words.units)):
-        require_columns(names, commitment.region.leeway, option)
 
     def percent(rate: float) -> str | None:
         return (
@@ -119,7 +117,7 @@ class _Words:
         if leeway.order is not None and low < high:
             levels = leeway.order[max(0, math.ceil(low)) : math.floor(high) + 1]
             return " or ".join(self._value(name, level) for level in levels)
-        if low < high:
+        if 0 < high - low < math.inf:
             # Rounded inward, so that every value which the letter allows does count.
             digits = 0 if leeway.whole else 2 - math.floor(math.log10(high - low))
             low, high = (
