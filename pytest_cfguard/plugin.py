@@ -30,7 +30,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--cfguard-show-values",
         action="store_true",
-        help="show subject IDs, values in errors and pytest's full tracebacks in gate tests",
+        help="show subject IDs, tiny groups, values in errors, and full tracebacks in gate tests",
     )
 
 

@@ -90,8 +90,11 @@ class Referee:
         if (outcome := self.outcome) is None:
             return
         terminalreporter.section("cfguard")
+        has_failures_section = self.config.option.tbstyle not in ("no", "line")
         for check in outcome.worst_first:
-            terminalreporter.line(str(check), **{_COLORS.get(check.verdict, "yellow"): True})
+            shown_above = check.verdict == "fail" and check.key in self.checks
+            text = check.headline if shown_above and has_failures_section else str(check)
+            terminalreporter.line(text, **{_COLORS.get(check.verdict, "yellow"): True})
         for remark in outcome.remarks:
             terminalreporter.line(remark)
         color = _COLORS.get(outcome.verdict, "yellow")
@@ -158,11 +161,10 @@ class Referee:
         if entries == self.entries:
             return "The baseline needs no change."
         write_baseline(path, entries)
-        removed = f" Removed as stale: {_list(stale, 'check')}." if stale else ""
-        return (
-            f"Wrote {count(len(new), 'check')} to {path.name}, and kept {len(kept):,} that didn't "
-            f"run.{removed} Review the file and commit it."
-        )
+        done = f"Wrote {count(len(new), 'check')} to {path.name}."
+        done += f" Kept {len(kept):,} that didn't run." if kept else ""
+        done += f" Removed as stale: {_list(stale, 'check')}." if stale else ""
+        return f"{done} Review the file and commit it."
 
     def _write_reports(self, outcome: Outcome) -> None:
         for path in self.reports:

@@ -1,10 +1,12 @@
 """Put a test's checks on its report, and keep people's values out of it."""
 
+import linecache
 from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
+from cfguard.features.wording import printable
 from cfguard.gate.checks import Check, GateFailure, waiver_for
 from cfguard.gate.redaction import describe_error
 from pytest_cfguard.project import Project, id_of
@@ -30,7 +32,7 @@ def amend(report: pytest.TestReport, item: pytest.Item, call: pytest.CallInfo[No
             _fail(report, [skipped])
 
     for check in checks:
-        name = f"cfguard.{check.key.rpartition('::')[2]}"
+        name = printable(f"cfguard.{check.key.rpartition('::')[2]}")
         figures = {"verdict": check.verdict, **check.figures}
         properties = [(f"{name}.{figure}", value) for figure, value in figures.items()]
         # Later phases copy the item's list, and JUnit XML takes that of the last.
@@ -62,7 +64,8 @@ def _other_failure(
         # pytest's own traceback prints each frame's arguments, and with -l its variables.
         root = item.config.rootpath
         frames = [
-            f"{path.relative_to(root)}:{entry.lineno + 1}: in {entry.name}"
+            f"{path.relative_to(root)}:{entry.lineno + 1}: in {entry.name}\n"
+            f"    {linecache.getline(str(path), entry.lineno + 1).strip()}"
             for entry in call.excinfo.traceback
             if isinstance(path := entry.path, Path)
             and path.is_relative_to(root)

@@ -2,5 +2,4 @@
 
 import lazy_loader
 
-# Lazy, so that reading the settings and writing reports needs neither pandas nor scikit-learn.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

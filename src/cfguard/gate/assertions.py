@@ -33,7 +33,7 @@ class Gate:
         Fail where a comparison is inconclusive.
     waivers : iterable of Waiver
     show_values : bool
-        Let messages show subject IDs, and the values that a model's errors quote.
+        Let messages show subject IDs, groups of under five rows, and values that errors quote.
     update : bool
         Accept regressions, and put the new baseline entry in `Check.entry`. Nothing is written.
     """
@@ -109,7 +109,7 @@ class Gate:
         favorable_label: Any,
         metric: str = "demographic_parity",
         max_gap: float | None = None,
-        tolerance: float = 0.02,
+        tolerance: float = 0.04,
         min_group_size: int = 1,
         compare: bool = True,
         name: str | None = None,
@@ -128,7 +128,8 @@ class Gate:
         max_gap : float, optional
             The absolute limit on the largest difference between two groups.
         tolerance : float
-            A rise of up to this much is no regression, however certain it is.
+            A rise of up to this much is no regression. Refitting on a few thousand rows moves a
+            gap about as far as the default; with much more training data, lower it.
         min_group_size : int
             Smaller groups are listed and not judged.
         compare : bool
@@ -149,6 +150,7 @@ class Gate:
                 max_gap=max_gap,
                 tolerance=tolerance,
                 min_group_size=min_group_size,
+                show_values=self._show_values,
             ),
             compare,
         )
@@ -259,6 +261,7 @@ class Gate:
                 sensitive_features=sensitive_features,
                 min_availability=min_availability,
                 max_cost_gap=max_cost_gap,
+                show_values=self._show_values,
             ),
         )
 

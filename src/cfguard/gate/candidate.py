@@ -1,4 +1,4 @@
-"""The release candidate that the settings name, and the planned checks run on it."""
+"""The release candidate that the settings name, and the planned checks run on candidate."""
 
 import importlib
 import sys
@@ -70,32 +70,53 @@ def load_candidate(settings: Settings) -> Candidate:
     return result
 
 
-def run_planned(gate: "Gate", check: PlannedCheck, it: Candidate, settings: Settings) -> None:
+def run_planned(
+    gate: "Gate", check: PlannedCheck, candidate: Candidate, settings: Settings
+) -> None:
     """Make the assertion that `check` stands for."""
     options = {**check.options, "name": check.name}
     label = settings.favorable_label
     if "sensitive_features" in options:
-        apart = () if it.groups is None else getattr(it.groups, "columns", it.groups)
+        apart = (
+            ()
+            if candidate.groups is None
+            else getattr(candidate.groups, "columns", candidate.groups)
+        )
         options["sensitive_features"] = {
-            name: it.groups[name] if name in apart else name
+            name: candidate.groups[name] if name in apart else name
             for name in options["sensitive_features"]
         }
     match check.kind:
         case "commitments":
-            ledger = _ledger(it, settings)
-            gate.assert_commitments_honored(it.model, ledger, as_of=it.as_of, **options)
+            if (ledger := _ledger(candidate, settings)) is None:
+                raise GateFileError(
+                    'There is no ledger to check. In [tool.cfguard], set ledger = "path", or '
+                    "commitments = false if this model makes no promises."
+                )
+            gate.assert_commitments_honored(
+                candidate.model, ledger, as_of=candidate.as_of, **options
+            )
         case "fairness":
-            gate.assert_fair(it.model, it.X, it.y, favorable_label=label, **options)
+            gate.assert_fair(
+                candidate.model, candidate.X, candidate.y, favorable_label=label, **options
+            )
         case "consistency":
-            gate.assert_consistent(it.model, it.X, it.y, favorable_label=label, **options)
+            gate.assert_consistent(
+                candidate.model, candidate.X, candidate.y, favorable_label=label, **options
+            )
         case "recourse":
-            gate.assert_recourse(it.model, it.X, **options)
+            gate.assert_recourse(candidate.model, candidate.X, **options)
         case "rubric":
             from cfguard.report.audit import audit
 
-            shared = {"sensitive_features": options.pop("sensitive_features")}
+            shared = {
+                "sensitive_features": options.pop("sensitive_features"),
+                "favorable_label": label,
+                "ledger": _ledger(candidate, settings),
+                "as_of": candidate.as_of,
+            }
             report = audit(
-                it.model, it.X, it.y, favorable_label=label, **shared, **it.audit_options
+                candidate.model, candidate.X, candidate.y, **shared | candidate.audit_options
             )
             gate.assert_rubric(report, **options)
 
@@ -103,14 +124,9 @@ def run_planned(gate: "Gate", check: PlannedCheck, it: Candidate, settings: Sett
 def _ledger(candidate: Candidate, settings: Settings) -> Any:
     from cfguard.metrics.honor import setting_of
 
-    if settings.ledger is not None:
-        if candidate.ledger is not None:
-            raise GateFileError("Both [tool.cfguard] and the candidate name a ledger. Keep one.")
-        return settings.ledger if "://" in settings.ledger else settings.folder / settings.ledger
-    ledger = setting_of(candidate.model, "ledger") if candidate.ledger is None else candidate.ledger
-    if ledger is None:
-        raise GateFileError(
-            'There is no ledger to check. In [tool.cfguard], set ledger = "path", or '
-            "commitments = false if this model makes no promises."
-        )
-    return ledger
+    if settings.ledger is None:
+        given = candidate.ledger
+        return setting_of(candidate.model, "ledger") if given is None else given
+    if candidate.ledger is not None:
+        raise GateFileError("Both [tool.cfguard] and the candidate name a ledger. Keep one.")
+    return settings.ledger if "://" in settings.ledger else settings.folder / settings.ledger

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Any, Literal
 
-from cfguard.report.templating import printable
+from cfguard.features.wording import printable
 
 Verdict = Literal["pass", "fail", "inconclusive", "waived", "accepted", "empty"]
 
@@ -18,8 +18,8 @@ class Check:
     key : str
         Its name in the baseline, in reports and in waivers.
     verdict : str
-        "pass", "fail", "inconclusive", "waived", "accepted" (a regression that an update took
-        into the baseline) or "empty" (no open commitment, or nobody refused).
+        "pass", "fail", "inconclusive", "waived", "accepted" (an update took a regression or a new
+        holdout into the baseline) or "empty" (no open commitment, or nobody refused).
     summary : str
     details : list of str
     figures : dict of str to number
@@ -34,9 +34,12 @@ class Check:
     figures: dict[str, float] = field(default_factory=dict)
     entry: dict[str, Any] | None = field(default=None, repr=False)
 
+    @property
+    def headline(self) -> str:
+        return printable(f"{self.verdict.upper()} {self.key}: {self.summary}")
+
     def __str__(self) -> str:
-        head = f"{self.verdict.upper()} {self.key}: {self.summary}"
-        return "\n    ".join(map(printable, [head, *self.details]))
+        return "\n    ".join([self.headline, *map(printable, self.details)])
 
 
 class GateFailure(AssertionError):

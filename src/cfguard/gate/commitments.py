@@ -6,8 +6,8 @@ import pandas as pd
 
 from cfguard.gate.checks import count
 from cfguard.gate.evidence import MOST_LISTED, Evidence, below, first_few, require_shares
+from cfguard.gate.redaction import name_group
 from cfguard.ledger import as_ledger
-from cfguard.metrics.honor import honor_report
 
 _MOST_IDS = 20
 
@@ -24,8 +24,8 @@ def measure_commitments(
     column_map: Any,
     show_values: bool,
 ) -> Evidence:
-    if min_rate is None:
-        raise ValueError("min_rate must be from 0 to 1, not None.")
+    from cfguard.metrics.honor import honor_report  # only this check needs scikit-learn
+
     require_shares(
         min_rate=min_rate, min_group_rate=min_group_rate, min_region_rate=min_region_rate
     )
@@ -56,7 +56,7 @@ def measure_commitments(
         floor = min_rate if min_group_rate is None else min_group_rate
         short = []
         for label, n, honored, rate in groups[["n", "honored", "rate"]].itertuples():
-            what = f"The honor rate for {label!r} ({honored:,} of {n:,})"
+            what = f"The honor rate for {name_group(label, n, show_values)} ({honored:,} of {n:,})"
             short += below(what, rate, "min_group_rate", floor)
         broken += first_few(short)
 

@@ -82,7 +82,7 @@ def _compare_accuracy(old: np.ndarray, new: np.ndarray, tolerance: float) -> Com
     variance = shift_variance("selection_rate", paired_counts(everyone, everyone, old, new))
     loss = Changes(np.array([was - now]), np.sqrt(variance), np.ones(1), tolerance)
     line = (
-        f"Accuracy went from {was:.3f} to {now:.3f}: a loss of {was - now:+.3f}, "
+        f"Accuracy went from {was:.3f} to {now:.3f}: a loss of {was - now:+z.3f}, "
         f"{loss.interval(0)}."
     )
     doubt = f"{line} The smallest loss that this holdout can detect is {loss.detectable[0]:.3f}."
@@ -91,5 +91,6 @@ def _compare_accuracy(old: np.ndarray, new: np.ndarray, tolerance: float) -> Com
         regressions=[line] if loss.worse[0] else [],
         doubts=[doubt] if loss.undecided[0] else [],
         improvements=[f"Accuracy rose from {was:.3f} to {now:.3f}."] if loss.better[0] else [],
+        tolerated=[line] if loss.tolerated[0] else [],
         figures=known.figures | loss.figures(0),
     )

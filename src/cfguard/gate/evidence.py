@@ -9,6 +9,7 @@ from cfguard.gate.baseline import Decisions, Entry
 
 # 0.3 - 0.2 must meet a limit of 0.1.
 _ROUNDING = 1e-12
+_OPTIONAL = {"max_gap", "min_accuracy", "min_group_rate", "min_region_rate"}
 MOST_LISTED = 10
 
 
@@ -19,6 +20,7 @@ class Comparison:
     regressions: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     improvements: list[str] = field(default_factory=list)
+    tolerated: list[str] = field(default_factory=list)
     summary: str = ""
     figures: dict[str, float] = field(default_factory=dict)
     anchor: Decisions | None = None  # what the next baseline keeps as its anchor
@@ -59,9 +61,9 @@ def with_anchor(
 
 
 def require_shares(**limits: Any) -> None:
-    """Raise unless each limit is None or lies from 0 to 1. A limit of 5 would pass anything."""
+    """Raise unless each limit lies from 0 to 1. A limit of 5, or None, would pass anything."""
     for name, limit in limits.items():
-        if limit is not None and not (is_number(limit) and 0 <= limit <= 1):
+        if not (name in _OPTIONAL if limit is None else is_number(limit) and 0 <= limit <= 1):
             raise ValueError(f"{name} must be from 0 to 1, such as 0.05 for 5%, not {limit!r}.")
 
 
@@ -86,7 +88,7 @@ def above(what: str, value: float, name: str, limit: float | None) -> list[str]:
 def _breach(what: str, value: float, side: str, name: str, limit: float) -> str:
     if value != value:
         return f"{what} is undefined (NaN), so it can't meet {name}={limit}."
-    digits = next(d for d in range(3, 15) if abs(value - limit) >= 10**-d or d == 14)
+    digits = next(d for d in range(3, 15) if abs(value - limit) > 0.99 * 10**-d or d == 14)
     return f"{what} is {value:.{digits}f}, {side} {name}={limit}."
 
 

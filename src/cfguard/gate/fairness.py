@@ -20,6 +20,7 @@ from cfguard.gate.evidence import (
 from cfguard.gate.holdout import Holdout
 from cfguard.gate.paired import Changes, confusions, paired_counts, shift_variance
 from cfguard.gate.predictions import Predictions, constancy
+from cfguard.gate.redaction import name_group
 from cfguard.metrics.fairness import confusion_counts, gap, rate, rates_of, support
 
 _UNFAVORABLE_FAVORABLE = [False, True]
@@ -36,6 +37,7 @@ def measure_fairness(
     max_gap: float | None,
     tolerance: float,
     min_group_size: int,
+    show_values: bool,
 ) -> Evidence:
     require_shares(max_gap=max_gap, tolerance=tolerance)
     names = rates_of(metric)
@@ -54,7 +56,11 @@ def measure_fairness(
             f"A gap needs two groups of at least {count(min_group_size, 'row')}, but "
             f"{groups.name!r} has {judged.sum()}. Check sensitive_features and the holdout."
         )
-    labels = [label for label, kept in zip(groups.labels, judged, strict=True) if kept]
+    named = [
+        (name_group(label, size, show_values), size)
+        for label, size in zip(groups.labels, groups.sizes, strict=True)
+    ]
+    labels = [label for label, size in named if size >= min_group_size]
     counts = confusion_counts(groups, actual, accepted)[judged]
     width = float(gap(metric, counts))
     broken = constancy(accepted.astype(np.intp), actual)
@@ -63,8 +69,8 @@ def measure_fairness(
     if over := above(f"The {metric} gap by {groups.name}", width, "max_gap", max_gap):
         broken += [*over, *(_extremes(name, counts, labels) for name in names)]
     left_out = [
-        f"Not judged: {label!r} has {count(size, 'row')}, under min_group_size={min_group_size}."
-        for label, size in zip(groups.labels, groups.sizes, strict=True)
+        f"Not judged: {label} has {count(size, 'row')}, under min_group_size={min_group_size}."
+        for label, size in named
         if size < min_group_size
     ]
 
@@ -102,7 +108,7 @@ def _require_defined(names: tuple[str, ...], counts: np.ndarray, labels: list[st
     for name in names:
         for i in np.flatnonzero(support(name, counts) == 0):
             raise ValueError(
-                f"{name} is undefined (NaN) for the group {labels[i]!r}: none of its "
+                f"{name} is undefined (NaN) for {labels[i]}: none of its "
                 f"{count(int(counts[i].sum()), 'row')} counts toward that rate. Use a larger "
                 "holdout, merge the group with another, or set min_group_size."
             )
@@ -111,7 +117,7 @@ def _require_defined(names: tuple[str, ...], counts: np.ndarray, labels: list[st
 def _extremes(name: str, counts: np.ndarray, labels: list[str]) -> str:
     rates, sizes = rate(name, counts), support(name, counts)
     low, high = (
-        f"{rates[i]:.3f} for {labels[i]!r} (n={sizes[i]:,.0f})"
+        f"{rates[i]:.3f} for {labels[i]} (n={sizes[i]:,.0f})"
         for i in (rates.argmin(), rates.argmax())
     )
     return f"{name} runs from {low} to {high}."
@@ -130,6 +136,7 @@ def _compare(metric: str, paired: np.ndarray, labels: list[str], tolerance: floa
         regressions=[line for c in each for line in c.regressions],
         doubts=[line for c in each for line in c.doubts],
         improvements=[line for c in each for line in c.improvements],
+        tolerated=[line for c in each for line in c.tolerated],
         figures=known.figures | worst.figures,
     )
 
@@ -151,11 +158,11 @@ def _compare_rate(
 
     def describe(i: int) -> str:
         moves = " and ".join(
-            f"{labels[g]!r} ({old[g]:.3f} to {new[g]:.3f}, n={sizes[g]:,.0f})" for g in (a[i], b[i])
+            f"{labels[g]} ({old[g]:.3f} to {new[g]:.3f}, n={sizes[g]:,.0f})" for g in (a[i], b[i])
         )
         return (
             f"The gap in {name} between {moves} went from {before[i]:.3f} to {after[i]:.3f}: "
-            f"{changes.change[i]:+.3f}, {changes.interval(i)}."
+            f"{changes.change[i]:+z.3f}, {changes.interval(i)}."
         )
 
     def largest(chosen: np.ndarray) -> list[int]:
@@ -173,5 +180,6 @@ def _compare_rate(
         regressions=[describe(i) for i in worse],
         doubts=doubts,
         improvements=[describe(i) for i in largest(changes.better)[:1]],
+        tolerated=[describe(i) for i in largest(changes.tolerated)[:1]],
         figures=changes.figures((worse or undecided or [int(weight.argmax())])[0]),
     )

@@ -48,7 +48,10 @@ class Holdout:
     def pack(self, codes: np.ndarray, classes: list[Any]) -> Decisions:
         ordered = codes[self.order].astype(np.uint16)
         planes = [np.packbits((ordered >> bit) & 1) for bit in range(bit_planes(len(classes)))]
-        return {"classes": classes, "bits": base64.b64encode(b"".join(planes)).decode()}
+        return {
+            "classes": classes,
+            "bits": base64.b64encode(np.concatenate(planes).tobytes()).decode(),
+        }
 
     def unpack(self, decisions: Decisions, classes: list[Any]) -> np.ndarray:
         """Return each row's position in `classes`, or -1 for a class that isn't among them."""

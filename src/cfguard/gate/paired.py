@@ -10,8 +10,6 @@ from cfguard.metrics.fairness import rate
 ALPHA = 0.01
 DRAWS = 2000
 POWER = 0.8
-# A pass means that a change of more than the tolerance plus this much is ruled out.
-RESOLUTION = 0.03
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,14 @@ class Changes:
 
     @property
     def undecided(self) -> np.ndarray:
-        # Written so that NaN is undecided.
-        return ~self.worse & ~(self.change + self.margin <= self.tolerance + RESOLUTION)
+        """Not shown to be worse, but a rise beyond the tolerance isn't ruled out. NaN counts."""
+        return ~self.worse & ~(self.change + self.margin <= self.tolerance)
+
+    @property
+    def tolerated(self) -> np.ndarray:
+        """Surely worse, by more than half of the tolerance but not by all of it."""
+        sure = self.change > np.maximum(self.margin, self.tolerance / 2)
+        return sure & ~self.worse & ~self.undecided
 
     @property
     def detectable(self) -> np.ndarray:
@@ -47,7 +51,7 @@ class Changes:
 
     def interval(self, i: int) -> str:
         change, margin = self.change[i], self.margin[i]
-        return f"{1 - ALPHA:.0%} interval {change - margin:+.3f} to {change + margin:+.3f}"
+        return f"{1 - ALPHA:.0%} interval {change - margin:+z.3f} to {change + margin:+z.3f}"
 
     def figures(self, i: int) -> dict[str, float]:
         change, margin = self.change[i], self.margin[i]

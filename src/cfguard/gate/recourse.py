@@ -9,6 +9,7 @@ from cfguard.features.groups import read_groups
 from cfguard.features.tables import as_frame
 from cfguard.gate.checks import count
 from cfguard.gate.evidence import Evidence, above, below, first_few, is_number, require_shares
+from cfguard.gate.redaction import name_group
 
 
 def measure_recourse(
@@ -18,9 +19,8 @@ def measure_recourse(
     sensitive_features: Any,
     min_availability: float,
     max_cost_gap: float | None,
+    show_values: bool,
 ) -> Evidence:
-    if min_availability is None:
-        raise ValueError("min_availability must be from 0 to 1, not None.")
     require_shares(min_availability=min_availability)
     if max_cost_gap is not None and not (is_number(max_cost_gap) and max_cost_gap >= 0):
         raise ValueError(f"max_cost_gap must be a cost of 0 or more, not {max_cost_gap!r}.")
@@ -51,15 +51,17 @@ def measure_recourse(
     what = "The share of refused rows with advice"
     broken = below(what, figures["availability"], "min_availability", min_availability)
     if groups is not None:
-        by_group = people.groupby(groups.row_labels[refused])
+        by_group = people.groupby(groups.codes[refused])
+        sized = zip(groups.labels, groups.sizes, strict=True)
+        labels = [name_group(label, size, show_values) for label, size in sized]
         short = []
-        for label, found in by_group["found"]:
-            whose = f"{what} in {label!r} ({found.sum():,} of {len(found):,})"
+        for code, found in by_group["found"]:
+            whose = f"{what} in {labels[code]} ({found.sum():,} of {len(found):,})"
             short += below(whose, found.mean(), "min_availability", min_availability)
         costs = by_group["cost"].mean().sort_values()
         # NaN where a group has refused rows and no advice, or there is no second group.
         figures["cost_gap"] = width = np.ptp(costs.to_numpy()) if len(costs) > 1 else np.nan
-        low, high = (f"{costs.iloc[i]:.3f} for {costs.index[i]!r}" for i in (0, -1))
+        low, high = (f"{costs.iloc[i]:.3f} for {labels[costs.index[i]]}" for i in (0, -1))
         what = f"The gap in the mean cost of advice ({low}, {high})"
         broken += first_few(short) + above(what, width, "max_cost_gap", max_cost_gap)
         summary += f", cost gap {width:.3f}"

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from cfguard.features.wording import printable
 from cfguard.gate.checks import Check, count
-from cfguard.report.templating import printable, render
+from cfguard.report.templating import render
 
 _ORDER = ["fail", "inconclusive", "accepted", "waived", "empty", "pass"]
 

@@ -22,6 +22,7 @@ from cfguard.gate.fields import (
     parse_file,
     read_table,
 )
+from cfguard.metrics.fairness import rates_of
 
 FILE_NAME = "pyproject.toml"
 MAX_MEGABYTES = 1
@@ -156,6 +157,17 @@ def _own_table(path: Path) -> Any:
         headings.append("tools.cfguard")
     if headings:
         raise GateFileError(f"{path} has [{headings[0]}]. Did you mean [tool.cfguard]?")
+    # Limits under a heading that nothing reads would be limits that nothing enforces.
+    for prefix, parent in (("", content), ("tool.", tools)):
+        for kind, fields in _CHECKS.items():
+            if (
+                "cfguard" in tools
+                and isinstance(parent.get(kind), dict)
+                and parent[kind].keys() & fields.keys()
+            ):
+                raise GateFileError(
+                    f"{path} has [{prefix}{kind}]. Did you mean [tool.cfguard.{kind}]?"
+                )
     return tools.get("cfguard", {})
 
 
@@ -204,8 +216,6 @@ def _expand(
 
 
 def _metrics(options: Mapping[str, Any], where: str) -> list[dict[str, str]]:
-    from cfguard.metrics.fairness import rates_of  # brings in pandas
-
     metrics = _listed(options.get("metric", "demographic_parity"))
     try:
         for metric in metrics:

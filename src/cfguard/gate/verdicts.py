@@ -31,7 +31,8 @@ class Policy:
             if last is not None and obstacle is None:
                 comparison = evidence.compare(last)
             elif self.update:
-                comparison = Comparison(summary=f"not compared: {obstacle}")
+                unseen = [] if last is None else [f"Not compared: {obstacle}."]
+                comparison = Comparison(unseen, summary="" if unseen else "new in the baseline")
             elif last is not None or not evidence.broken:
                 # No waiver applies: it would excuse something that nobody has seen.
                 details = [*evidence.broken, f"Not compared: {obstacle}.", _remedy(last)]
@@ -66,6 +67,7 @@ class Policy:
             elif not evidence.broken:
                 details.append(f"Next: fix the model or, if this is intended, run {_UPDATE}.")
             return "fail", details + ([str(waiver)] if waiver else [])
+        details += [f"Worse, but within the tolerance: {line}" for line in comparison.tolerated]
         details += [f"Improved: {line}" for line in comparison.improvements]
         if comparison.improvements and not self.update:
             details.append(f"Run {_UPDATE} to hold later releases to this.")

@@ -1,0 +1,18 @@
+import importlib
+from pathlib import Path
+
+import pytest
+
+import gate_kit
+
+# pytester forgets what a run in this process imports, and compiled modules can't load twice.
+for module in ("jinja2", "pytest_cfguard.item_gate", "pytest_cfguard.referee"):
+    importlib.import_module(module)
+
+
+@pytest.fixture
+def project(pytester, monkeypatch):
+    """An empty project, whose tests and xdist workers can import gate_kit."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(gate_kit.__file__).parent))
+    pytester.makepyprojecttoml("[tool.pytest.ini_options]\n")
+    return pytester
