@@ -35,30 +35,48 @@ def check(location, acknowledged, size):
     return len(batches)
 
 
-def kill_writers(location, kills, size, seed=0):
-    """Kill one writer after another at a random moment, and check the ledger at the end."""
-    model, rng = lender(Ledger.create(location)), np.random.default_rng(seed)
-    acknowledged, mid_write = [], 0
+def kill_writers(location, kills, size, *, while_writing=False):
+    """Kill one writer after another at a random moment, and check the ledger at the end.
+
+    With `while_writing`, the moment lies within the life of SQLite's journal.
+    """
+    model, rng = lender(Ledger.create(location)), np.random.default_rng(0)
+    acknowledged, journals, journal = [], 0, f"{location}-journal"
     issue_batches(model, ["warm"], size, acknowledged.append)
-    started = time.perf_counter()
-    issue_batches(model, ["timed"], size, acknowledged.append)
-    one_call = time.perf_counter() - started
     for round_ in range(kills):
         receiver, sender = FORK.Pipe(duplex=False)
         names = (f"{round_}.{batch}" for batch in itertools.count())
         writer = FORK.Process(target=issue_batches, args=(model, names, size, sender.send))
         writer.start()
         sender.close()
-        acknowledged.append(receiver.recv())
-        time.sleep(rng.uniform(0, 2 * one_call))
-        writer.kill()
-        writer.join()
+        try:
+            acknowledged.append(receiver.recv())
+            if while_writing:
+                wait_for(journal, True)
+                span = wait_for(journal, False)
+                wait_for(journal, True)
+            else:
+                started = time.perf_counter()
+                acknowledged.append(receiver.recv())
+                span = time.perf_counter() - started
+            time.sleep(rng.uniform(0, span))
+        finally:
+            writer.kill()
+            writer.join()
         assert writer.exitcode == -9
         acknowledged += drain(receiver)
-        mid_write += os.path.exists(f"{location}-journal")
+        journals += os.path.exists(journal)
         Ledger(location)  # a reader is the first to meet what the writer left behind
     batches = check(location, acknowledged, size)
-    return {"acknowledged": len(acknowledged), "stored": batches, "left a journal": mid_write}
+    return {"acknowledged": len(acknowledged), "stored": batches, "left a journal": journals}
+
+
+def wait_for(path, exists):
+    started = time.perf_counter()
+    while os.path.exists(path) != exists:
+        assert time.perf_counter() - started < 60
+        time.sleep(0.0002)
+    return time.perf_counter() - started
 
 
 def compete(location, writers, batches, size):

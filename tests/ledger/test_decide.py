@@ -124,8 +124,16 @@ def test_columns_may_be_reordered_retyped_or_dropped(promised, change):
 def test_a_dropped_column_that_was_asked_for_must_be_shown(promised):
     model = lender(promised, 99, X=training()[["age", "city"]], column="age", constraints=None)
     assert answer(model, people(50)[["age", "city"]])["reason"] == "unverified"
+    assert answer(model, people(np.nan))["reason"] == "unverified"
     assert answer(model, people(49))["reason"] == "changes_not_made"
     assert answer(model, people(50))["reason"] == "override"
+
+
+def test_a_column_that_now_means_something_else_blocks_only_open_commitments(promised):
+    model = lender(promised, X=training().assign(age="adult"), constraints=None)
+    with pytest.raises(ValueError, match="'age' held numbers"):
+        answer(model, people(50, age="adult"))
+    assert answer(model, people(50, age="adult"), 400)["reason"] == "expired"
 
 
 def test_renamed_and_added_columns_follow_the_column_map(promised):

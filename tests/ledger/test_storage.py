@@ -171,7 +171,11 @@ def test_a_full_disk_loses_nothing(file_ledger, path):
 
 
 def test_killed_writers_lose_nothing(location):
-    assert kill_writers(location, kills=6, size=200)["stored"] >= 8
+    assert kill_writers(location, kills=4, size=100)["stored"] >= 9
+
+
+def test_writers_killed_inside_their_transaction_lose_nothing(path):
+    assert kill_writers(path, kills=4, size=100, while_writing=True)["stored"] >= 9
 
 
 def test_competing_writers_lose_nothing(location):

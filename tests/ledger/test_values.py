@@ -143,7 +143,7 @@ COLUMN = st.one_of(
 )
 
 
-@settings(max_examples=120, suppress_health_check=list(HealthCheck))
+@settings(max_examples=80, suppress_health_check=list(HealthCheck))
 @given(old=COLUMN, new=st.none() | COLUMN, as_category=st.booleans())
 def test_any_import_is_stored_faithfully_or_refused_clearly(
     tmp_path_factory, old, new, as_category

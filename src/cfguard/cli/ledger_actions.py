@@ -29,7 +29,7 @@ def _summary(given: Namespace) -> None:
     facts |= {f"indicator {printable(name)}": value for name, value in indicators.items()}
     width = max(map(len, facts))
     for name, value in facts.items():
-        indent = "  " if name in (*STATUSES, "owed") else ""
+        indent = "  " if name in STATUSES else ""
         shown = value if isinstance(value, str) else f"{value:,}"
         print(f"{indent + name:<{width + 2}}  {shown}")
 

@@ -15,7 +15,7 @@ from cfguard.ledger import codec, records, tables
 from cfguard.ledger.chain import Event
 from cfguard.ledger.documents import read_documents
 from cfguard.ledger.errors import decoding
-from cfguard.ledger.judging import Verdict, judge, sources_of
+from cfguard.ledger.judging import Verdict, judge, judge_what_remains
 from cfguard.ledger.requests import Applications
 
 # The same person with the same values is a retry within this time, and a new application after it.
@@ -92,15 +92,14 @@ def _claims(
     people = pd.DataFrame({"subject": given.subjects.keys, "row": np.arange(len(given.rows))})
     claims: dict[int, list[_Claim]] = defaultdict(list)
     for layout, rows, regions in held.by_layout():
+        pairs = rows.assign(old=np.arange(len(rows))).merge(people, on="subject")
+        promised, returned = regions.take(pairs["old"]), given.rows.iloc[pairs["row"]]
         try:
-            sources = sources_of(regions, given.rows, given.model_columns, given.column_map)
+            verdicts = judge(promised, returned, given.model_columns, given.column_map)
         except ValueError:
             if (rows["status"] == "open").any():
                 raise
-            # Commitments that have ended need no map, and are judged on the columns that remain.
-            sources = {name: name for name in regions.leeway if name in given.rows}
-        pairs = rows.assign(old=np.arange(len(rows))).merge(people, on="subject")
-        verdicts = judge(regions.take(pairs["old"]), given.rows.iloc[pairs["row"]], sources)
+            verdicts = judge_what_remains(promised, returned)
         facts = [
             pairs[n].tolist() for n in ("row", "id", "status", "ever_redeemed", "owed", "model")
         ]
@@ -136,9 +135,8 @@ def _answer(
         and claim.verdict.met
         and claim.label == best.label
     ]
-    return _Return(
-        best.id, reason, case, verdict.made_changes, verdict.met, presented, prediction
-    ), kept
+    facts = reason, case, verdict.made_changes, verdict.met
+    return _Return(best.id, *facts, presented, prediction), kept
 
 
 def _reason(claim: _Claim, prediction: Any) -> str:

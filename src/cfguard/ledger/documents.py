@@ -24,14 +24,14 @@ def in_chunks(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
 
 @decoding()
 def read_documents(connection: sa.Connection, ids: Iterable[Any]) -> dict[int, Any]:
-    table = tables.documents
-    return {
-        number: codec.loads(body)
-        for chunk in in_chunks([int(number) for number in ids])
-        for number, body in connection.execute(
-            sa.select(table.c.id, table.c.body).where(table.c.id.in_(chunk))
-        )
+    table, wanted = tables.documents, [int(number) for number in ids]
+    query = sa.select(table.c.id, table.c.body)
+    bodies = {
+        number: body
+        for chunk in in_chunks(wanted)
+        for number, body in connection.execute(query.where(table.c.id.in_(chunk)))
     }
+    return {number: codec.loads(bodies[number]) for number in wanted}
 
 
 def terms_document(terms: Terms) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Comparing a person who has come back with the region of their commitment."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,40 +34,51 @@ class Verdict:
         return self.made_changes and not self.drifted
 
 
-def sources_of(
-    regions: Regions, returned: pd.DataFrame, model_columns: Sequence[Hashable], mapping: ColumnMap
-) -> dict[Hashable, Hashable]:
-    """Say which column of `returned` holds each stored column, if any does."""
-    sources = current_names(list(regions.leeway), model_columns, mapping)
-    # A column that the model has dropped is still judged wherever the caller supplies it.
-    for name in regions.leeway:
-        today = mapping.renamed.get(name, name)
-        if name not in sources and today in returned and today not in model_columns:
-            sources[name] = today
-    return sources
-
-
 def judge(
-    regions: Regions, returned: pd.DataFrame, sources: dict[Hashable, Hashable]
+    regions: Regions, returned: pd.DataFrame, model_columns: Sequence[Hashable], mapping: ColumnMap
 ) -> list[Verdict]:
-    """Judge `returned` against `regions`, row for row. A column without a source hasn't moved."""
+    """Judge `returned` against `regions`, row for row, whatever its columns are called today."""
     returned = returned.reset_index(drop=True)
-    values = pd.DataFrame(
+    sources = current_names(list(regions.leeway), model_columns, mapping)
+    values = {name: returned[today] for name, today in sources.items()}
+    known = dict.fromkeys(sources, True)
+    # A column that the model has dropped is still judged wherever the caller supplies a value.
+    for name in regions.leeway.keys() - sources.keys():
+        today = mapping.renamed.get(name, name)
+        if today in returned and today not in model_columns:
+            values[name], known[name] = returned[today], returned[today].notna()
+    return _verdicts(regions, values, known)
+
+
+def judge_what_remains(regions: Regions, returned: pd.DataFrame) -> list[Verdict]:
+    """Judge on the columns that kept their name and dtype. Ended commitments need no more."""
+    values = {
+        name: returned[name].reset_index(drop=True)
+        for name, dtype in regions.after.dtypes.items()
+        if name in returned and returned[name].dtype == dtype
+    }
+    return _verdicts(regions, values, dict.fromkeys(values, True))
+
+
+def _verdicts(
+    regions: Regions, values: Mapping[Hashable, pd.Series], known: Mapping[Hashable, Any]
+) -> list[Verdict]:
+    """A value that is not `known` has not drifted, but can't show that a change was made."""
+    names = np.fromiter(regions.leeway, dtype=object)
+    returned = pd.DataFrame(
         {
-            name: as_stored(returned[sources[name]], old, regions.after[name])
-            if name in sources
-            else old
+            name: as_stored(values[name], old, regions.after[name]) if name in values else old
             for name, old in regions.before.items()
         }
     )
-    names = np.fromiter(regions.leeway, dtype=object)
-    known = np.array([name in sources for name in names])
-    outside, asked = ~regions.inside(values).to_numpy(), regions.asked.to_numpy()
-    same = np.all([same_values(regions.before[name], values[name]) for name in names], axis=0)
-    masks = (asked & outside & known, asked & ~known, ~asked & outside & known)
+    seen = np.column_stack([np.broadcast_to(known.get(n, False), len(regions)) for n in names])
+    same = np.column_stack([same_values(regions.before[n], returned[n]) for n in names])
+    outside, asked = seen & ~regions.inside(returned).to_numpy(), regions.asked.to_numpy()
+    changed = (seen & ~same).any(axis=1).tolist()
+    masks = (asked & outside, asked & ~seen, ~asked & outside)
     return [
-        Verdict(names[short].tolist(), names[unknown].tolist(), names[drifted].tolist(), not stayed)
-        for short, unknown, drifted, stayed in zip(*masks, same, strict=True)
+        Verdict(names[short].tolist(), names[unknown].tolist(), names[drifted].tolist(), moved)
+        for short, unknown, drifted, moved in zip(*masks, changed, strict=True)
     ]
 
 

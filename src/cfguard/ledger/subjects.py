@@ -1,5 +1,6 @@
 """Subject IDs, spelled one way however they arrive."""
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -54,7 +55,7 @@ def _key(value: Any, name: str) -> str:
         raise ValueError(f"{name} is missing. A commitment is found by its ID, so give each one.")
     if isinstance(value, float) and 2**53 <= abs(value) < np.inf:
         raise _imprecise(value)
-    if isinstance(value, float | Decimal) and abs(value) < np.inf and value == int(value):
+    if isinstance(value, float | Decimal) and math.isfinite(value) and value == int(value):
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int | UUID):
         raise ValueError(f"{name} is {value!r}. An ID is text, a whole number or a UUID.")

@@ -46,8 +46,8 @@ def summary(connection: sa.Connection, moment: Moment) -> dict[str, Any]:
     names = set(connection.scalars(sa.select(tables.readings.c.indicator).distinct()))
     return {
         "commitments": len(rows),
-        "owed": int(rows["owed"].sum()),
         **rows["status"].value_counts(sort=False).to_dict(),
+        "owed": int(rows["owed"].sum()),
         **totals.astype(int).to_dict(),
         "indicators": dict(sorted(records.latest_readings(connection, names, moment).items())),
         "head": chain.head(connection),
