@@ -21,7 +21,7 @@ from cfguard.retraining.budget import Referee
 from cfguard.retraining.promises import Promises
 from cfguard.retraining.refitting import prepare_refit
 from cfguard.retraining.report import BrokenCommitmentsWarning, RetrainReport, report_on
-from cfguard.retraining.strategies import Goal, adapt, augment
+from cfguard.retraining.strategies import Goal, Retraining
 
 
 class CommitmentClassifier(RecourseClassifier):
@@ -40,10 +40,10 @@ class CommitmentClassifier(RecourseClassifier):
         they hold. "augment" is Ferrario and Loi's method: one fit, with each advised point added
         once. It has no target and no budget.
     target_honor_rate : float
-        The share of commitments to honor at the advised point. Regions aim at one point less.
+        The share of commitments to honor at the advised point. Regions aim at 1.5 points less.
     max_accuracy_loss : float or None
         The most accuracy to give up against the plain fit. It is measured on the training rows or,
-        for a model that overfits them, on a held-out quarter, beyond two standard errors.
+        for a model that overfits them, on held-out folds, with one standard error's allowance.
     max_refits : int
     rebalance : bool
         Weight up the other classes, so that the added rows leave the class shares as they were.
@@ -146,19 +146,12 @@ class CommitmentClassifier(RecourseClassifier):
         promises.require_labels(plain)
         seed = _seed(self.random_state)
         referee = Referee(plain, X, y, params, seed)
-        get_refit = partial(prepare_refit, plain, X, y, params)
-        if self.strategy == "augment":
-            result = augment(plain, get_refit, promises, referee, goal)
-        else:
-            result = adapt(plain, get_refit, promises, referee, goal, np.random.default_rng(seed))
+        prepare = partial(prepare_refit, plain, X, y, params)
+        run = Retraining(plain, prepare, promises, referee, goal, np.random.default_rng(seed))
+        stopped_by = run.augment() if self.strategy == "augment" else run.adapt()
+        immutable = getattr(self.constraints, "immutable", ())
         report = report_on(
-            result,
-            plain,
-            promises,
-            strategy=self.strategy,
-            n_holdout_fits=referee.extra_fits,
-            y=y,
-            immutable=self.constraints.immutable if self.constraints else (),
+            run, strategy=self.strategy, stopped_by=stopped_by, y=y, immutable=immutable
         )
         if self.strategy == "adaptive" and report.rate < goal.honor_rate:
             budget = report.stopped_by
@@ -170,7 +163,7 @@ class CommitmentClassifier(RecourseClassifier):
                 BrokenCommitmentsWarning,
                 stacklevel=3,
             )
-        return result.attempts[result.kept].model, report
+        return run.model, report
 
     def _goal(self) -> Goal:
         rate, loss, refits = self.target_honor_rate, self.max_accuracy_loss, self.max_refits

@@ -1,3 +1,4 @@
+from .by_group import group_metrics as group_metrics
 from .honor import HonorReport as HonorReport
 from .honor import honor_report as honor_report
 from .quality import recourse_quality as recourse_quality

@@ -1,6 +1,8 @@
 """Refitting one classifier on its real rows plus added ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,12 +27,17 @@ MAX_GROWTH = 3  # repetition adds at most this many rows per real row, or one pe
 
 @dataclass(frozen=True)
 class Added:
-    """Rows to train on beside the real ones. A weight of 1 is that of an average real row."""
+    """Rows to train on beside the real ones. A weight of 1 is that of an average real row.
+
+    `counterweight` is a share of the added weight, which is spread over the real rows that the
+    plain fit rightly refuses. It keeps the approvals from spilling over to them.
+    """
 
     X: Any
     y: np.ndarray
     weights: np.ndarray
     rebalance: bool = False
+    counterweight: float = 0.0
 
     def scaled(self, factor: float) -> "Added":
         return replace(self, weights=self.weights * factor)
@@ -46,16 +53,31 @@ def takes_weights(classifier: Any) -> bool:
     )
 
 
-def refit_classifier(
-    fitted: Any, X: Any, y: np.ndarray, params: dict[str, Any], added: Added
+def prepare_classifier(
+    fitted: Any, X: Any, y: np.ndarray, params: dict[str, Any]
+) -> Callable[[Added], Any]:
+    """Return a function that fits a clone on the real and the added rows."""
+    is_right = cache(lambda: np.asarray(fitted.predict(X)).ravel() == y)
+
+    def refit(added: Added) -> Any:
+        emphasis = np.ones(len(y))
+        if added.rebalance:
+            emphasis = _restoring_shares(y, params.get("sample_weight"), added)
+        elif added.counterweight:
+            firm = is_right() & ~pd.Series(y).isin(set(added.y)).to_numpy()
+            emphasis += firm * added.counterweight * added.weights.sum() / max(firm.sum(), 1)
+        return _fit(fitted, X, y, params, added, np.concatenate([emphasis, added.weights]))
+
+    return refit
+
+
+def _fit(
+    fitted: Any, X: Any, y: np.ndarray, params: dict[str, Any], added: Added, emphasis: np.ndarray
 ) -> Any:
-    """Fit a clone of `fitted` on the real and the added rows, by weight or by repetition."""
+    """Give each real and added row its emphasis, by weight or by repetition."""
     n, given = len(y), params.get("sample_weight")
     real_weights = np.ones(n) if given is None else np.asarray(given, dtype=float)
     labels = np.concatenate([y, added.y.astype(y.dtype)])
-    emphasis = np.concatenate([np.ones(n), added.weights])
-    if added.rebalance:
-        emphasis[:n] = _restoring_shares(y, real_weights / real_weights.mean(), added)
     base = np.concatenate([real_weights, np.full(len(added.y), real_weights.mean())])
 
     by_weight = takes_weights(fitted)
@@ -86,10 +108,11 @@ def is_per_row(value: Any, n_rows: int) -> bool:
     return tuple(shape[:1]) == (n_rows,)
 
 
-def _restoring_shares(y: np.ndarray, weights: np.ndarray, added: Added) -> np.ndarray:
+def _restoring_shares(y: np.ndarray, weights: Any, added: Added) -> np.ndarray:
     """Factors for the real rows that bring each class back to its share of the real data."""
     classes, codes = np.unique(y, return_inverse=True)
     real = np.bincount(codes, weights)
+    real = real * len(y) / real.sum()
     extra = np.array([added.weights[added.y == label].sum() for label in classes])
     growth = np.divide(extra, real, out=np.zeros(len(real)), where=real > 0)
     return (1 + growth.max() - growth)[codes]

@@ -39,7 +39,8 @@ def measure(promises: Promises, *models: Any) -> list[pd.DataFrame]:
 def facts_of(commitments: Commitments) -> pd.DataFrame:
     """One row per commitment, with its kind of advice: the columns that it asks to change."""
     parts = [
-        cohort.info.assign(advice=advice_kinds(cohort.regions.asked))[FACTS] for cohort in commitments.cohorts
+        cohort.info.assign(advice=advice_kinds(cohort.regions.asked))[FACTS]
+        for cohort in commitments.cohorts
     ]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=FACTS)
 

@@ -8,7 +8,6 @@ scored as if they were outcomes, and a refit costs less than the first fit did.
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
-from cfguard.retraining.learner import Added, refit_classifier
+from cfguard.retraining.learner import Added, prepare_classifier
 from cfguard.retraining.weights import COMMITTEES, THRESHOLDED, fit_clone, is_search, routing_is_on
 
 Refit = Callable[[Added], Any]
@@ -37,7 +36,7 @@ def prepare_refit(fitted: Any, X: Any, y: Any, params: dict[str, Any]) -> Refit 
         return _prepare_pipeline(fitted, X, y, params)
     members = _members(fitted)
     if not members:
-        return partial(refit_classifier, fitted, X, y, params)
+        return prepare_classifier(fitted, X, y, params)
 
     refits = [
         prepare_refit(member, X, _relabel(y, fitted, member), _params_for(name, fitted, params))
@@ -81,15 +80,28 @@ def _prepare_pipeline(fitted: Pipeline, X: Any, y: Any, params: dict[str, Any]) 
         return None
 
     def refit_pipeline(added: Added) -> Pipeline:
-        rows = added.X
-        for _, step in tapped.steps[:-1]:
-            if hasattr(step, "transform") and not hasattr(step, "fit_resample"):
-                rows = step.transform(rows)
+        rows = _preprocess(tapped, added.X)
         renewed = copy(tapped)
         renewed.steps = [*tapped.steps[:-1], (name, refit_last(replace(added, X=rows)))]
         return renewed
 
     return refit_pipeline
+
+
+def sole_classifier(fitted: Any) -> tuple[Callable[[Any], Any], Any]:
+    """The way from raw rows to the innermost classifier, and it. A committee counts as one."""
+    if isinstance(fitted, Pipeline):
+        encode, classifier = sole_classifier(fitted.steps[-1][1])
+        return lambda X: encode(_preprocess(fitted, X)), classifier
+    members = [] if isinstance(fitted, COMMITTEES) else _members(fitted)
+    return sole_classifier(members[0][1]) if len(members) == 1 else (lambda X: X, fitted)
+
+
+def _preprocess(pipeline: Pipeline, X: Any) -> Any:
+    for _, step in pipeline.steps[:-1]:
+        if hasattr(step, "transform") and not hasattr(step, "fit_resample"):
+            X = step.transform(X)
+    return X
 
 
 def _is_prefit(fitted: Any) -> bool:

@@ -11,10 +11,10 @@ import pandas as pd
 
 from cfguard.features.commitments import Commitments
 from cfguard.features.groups import Bands
-from cfguard.features.tables import plain
+from cfguard.features.wording import printable
+from cfguard.retraining.learner import Added
 from cfguard.retraining.outcomes import facts_of, grouped, measure, people_of
-from cfguard.retraining.promises import Promises
-from cfguard.retraining.strategies import Result, Stop
+from cfguard.retraining.strategies import Retraining, Stop
 
 _COLUMNS = [
     "commitment_id", "advice", "honored_before", "honored", "region_rate_before", "region_rate",
@@ -58,6 +58,7 @@ class RetrainReport:
     n_holdout_fits: int = 0
     accuracy_before: float = np.nan
     accuracy_loss: float = 0.0
+    accuracy_loss_error: float = 0.0
     approval_rate_before: float = np.nan
     approval_rate: float = np.nan
     estimated_on: str | None = None
@@ -143,76 +144,75 @@ class RetrainReport:
         tables = [("Against the plain fit", overall)]
         few_levels = [name for name, values in self._people.items() if 1 < values.nunique() <= 6]
         for name in [*few_levels[:3], "advice"]:
-            rates = self.by(name).nlargest(_SHOWN, "n").rename(index=_printable)
+            rates = self.by(name).nlargest(_SHOWN, "n").rename(index=printable)
             title = "By kind of advice, the most common" if name == "advice" else f"By {name}"
-            tables.append((_printable(title), _percent(rates).rename_axis(None)))
-        tables.append(("Class balance", _percent(self.class_balance.rename(index=_printable))))
+            tables.append((printable(title), _percent(rates).rename_axis(None)))
+        tables.append(("Class balance", _percent(self.class_balance.rename(index=printable))))
         if len(broken := self.broken):
             shown = broken.head(_SHOWN).set_index("commitment_id")[["advice", "certainty"]]
-            shown = shown.assign(advice=shown["advice"].map(_printable)).round(3)
+            shown = shown.assign(advice=shown["advice"].map(printable)).round(3)
             tables.append((f"Not honored ({len(shown)} of {len(broken):,} in .broken)", shown))
         return tables
 
     def _notes(self) -> list[str]:
         notes = []
         if self.estimated_on:
-            notes.append(f"Accuracy and approvals were measured on {self.estimated_on} rows.")
+            notes.append(
+                f"Accuracy and approvals were measured on {self.estimated_on} rows; the change in "
+                f"accuracy has a standard error of {self.accuracy_loss_error:.1%}."
+            )
         if self.as_of:
             notes.append(f"Ledger as of {self.as_of:%Y-%m-%d %H:%M %Z}, head {self.ledger_head}.")
-        return [" ".join(notes)] if notes else []
+        return ["\n".join(notes)] if notes else []
 
 
 def report_on(
-    result: Result,
-    plain_fit: Any,
-    promises: Promises,
-    *,
-    strategy: str,
-    n_holdout_fits: int,
-    y: Any,
-    immutable: Iterable[Hashable],
+    run: Retraining, *, strategy: str, stopped_by: Stop, y: Any, immutable: Iterable[Hashable]
 ) -> RetrainReport:
-    kept, commitments = result.attempts[result.kept], promises.commitments
-    before, after = measure(promises, plain_fit, kept.model)
+    promises, commitments = run.promises, run.promises.commitments
+    before, after = measure(promises, run.plain, run.model)
     outcomes = pd.concat([facts_of(commitments), before.add_suffix("_before"), after], axis=1)
-    compared, favorable = kept.comparison, promises.labels[-1]
+    compared, favorable = run.attempts[run.kept].comparison, promises.labels[-1]
     return RetrainReport(
         strategy=strategy,
-        stopped_by=result.stop,
+        stopped_by=stopped_by,
         as_of=commitments.as_of,
         ledger_head=commitments.head,
-        n_refits=len(result.attempts) - 1,
-        n_holdout_fits=n_holdout_fits,
+        n_refits=len(run.attempts) - 1,
+        n_holdout_fits=run.referee.extra_fits,
         accuracy_before=compared.share(compared.plain == compared.actual),
         accuracy_loss=compared.loss,
+        accuracy_loss_error=compared.standard_error,
         approval_rate_before=compared.share(compared.plain == favorable),
         approval_rate=compared.share(compared.retrained == favorable),
         estimated_on=compared.rows,
         commitments=outcomes[_COLUMNS],
-        history=_history(result),
-        class_balance=_class_balance(y, kept.added),
+        history=_history(run),
+        class_balance=_class_balance(y, run.added),
         _people=_groups_only(commitments, set(immutable)),
     )
 
 
-def _history(result: Result) -> pd.DataFrame:
+def _history(run: Retraining) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "honor_rate": attempt.rate,
             "region_rate": attempt.region_rate,
             "accuracy_loss": attempt.comparison.loss,
-            "added_weight": attempt.added.weights.sum() if attempt.added else 0.0,
-            "kept": position == result.kept,
+            "added_weight": attempt.added_weight,
+            "kept": position == run.kept,
         }
-        for position, attempt in enumerate(result.attempts)
+        for position, attempt in enumerate(run.attempts)
     ).rename_axis("refit")
 
 
-def _class_balance(y: Any, added: Any) -> pd.DataFrame:
+def _class_balance(y: Any, added: Added | None) -> pd.DataFrame:
     real = pd.Series(np.asarray(y).ravel()).value_counts().sort_index().rename_axis(None)
     trained = real.astype(float)
     if added and not added.rebalance:
-        trained += [added.weights[added.y == label].sum() for label in real.index]
+        extra = np.array([added.weights[added.y == label].sum() for label in real.index])
+        others = real * (extra == 0)
+        trained += extra + added.counterweight * extra.sum() * others / max(others.sum(), 1)
     return pd.DataFrame({"plain": real / real.sum(), "retrained": trained / trained.sum()})
 
 
@@ -225,7 +225,3 @@ def _groups_only(commitments: Commitments, immutable: set[Hashable]) -> pd.DataF
 def _percent(frame: pd.DataFrame) -> pd.DataFrame:
     shares = frame.select_dtypes("float")
     return frame.assign(**{name: values.map("{:.1%}".format) for name, values in shares.items()})
-
-
-def _printable(value: Any) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(plain(value)))

@@ -1,23 +1,28 @@
 """The two ways to retrain: the paper's one augmented fit, and adaptive weights within a budget."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
 
 from cfguard.retraining.budget import Comparison, Referee
 from cfguard.retraining.learner import Added
-from cfguard.retraining.pressure import Pressure
+from cfguard.retraining.logistic import LogisticPressure
+from cfguard.retraining.pressure import Pressure, Probe
 from cfguard.retraining.promises import Promises
 from cfguard.retraining.refitting import Refit
 
 # Regions have edges that few people reach, so their rate may trail the points' by this much.
-REGION_SLACK = 0.01
-MAX_STEPS_BACK = 3
+REGION_SLACK = 0.015
+MAX_SOLVED_REFITS = 3
+MAX_STEPS_BACK = 4
+
 Stop = Literal[
-    "no commitments", "target met", "one augmented fit", "max_accuracy_loss", "max_refits"
-]
+    "no commitments", "target met", "frozen model", "one augmented fit", "max_accuracy_loss", "max_refits"
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -27,130 +32,143 @@ class Goal:
     max_refits: int
     rebalance: bool
 
-    def shortfall(self, attempt: "Attempt") -> tuple[float, float]:
-        """How far an attempt is from the goal: at the points, which come first, and in regions."""
-        return (
-            max(self.honor_rate - attempt.rate, 0),
-            max(self.honor_rate - REGION_SLACK - attempt.region_rate, 0),
-        )
-
 
 @dataclass(frozen=True)
 class Attempt:
-    """One fitted model. `added` is None for the plain fit."""
+    """How one fit did. The plain fit has no added weight."""
 
-    model: Any
-    added: Added | None
+    added_weight: float
     rate: float
     region_rate: float
     comparison: Comparison
+    affordable: bool
+    shortfall: tuple[float, float]  # from the goal: at the points, which come first, and in regions
 
 
-@dataclass(frozen=True)
-class Result:
-    attempts: list[Attempt]
-    kept: int
-    stop: Stop
+class Retraining:
+    """A series of fits, the plain one first. It holds on to the best within the accuracy budget."""
 
+    def __init__(
+        self,
+        plain: Any,
+        prepare: Callable[[], Refit | None],
+        promises: Promises,
+        referee: Referee,
+        goal: Goal,
+        rng: np.random.Generator,
+    ) -> None:
+        self.plain, self.promises, self.referee, self.goal = plain, promises, referee, goal
+        self._prepare, self._rng = prepare, rng
+        self.attempts: list[Attempt] = []
+        self.kept = 0
+        self.model: Any = plain
+        self.added: Added | None = None
+        self._judge(plain, None)
+        self._plain_probe = self._latest_probe
 
-def augment(
-    plain: Any,
-    get_refit: Callable[[], Refit | None],
-    promises: Promises,
-    referee: Referee,
-    goal: Goal,
-) -> Result:
-    """Add each advised point once, at the weight of a real row."""
-    first = _unprobed(plain, None, promises, referee)
-    refit = _refit_unless_frozen(get_refit, first, goal)
-    if refit is None:
-        return Result([first], 0, "target met")
-    X = promises.present(promises.points)
-    added = Added(X, promises.labels, np.ones(len(promises)), goal.rebalance)
-    return Result(
-        [first, _unprobed(refit(added), added, promises, referee)], 1, "one augmented fit"
-    )
+    def augment(self) -> Stop:
+        """Add each advised point once, at the weight of a real row, and keep that fit."""
+        if self._refit is None:
+            return "frozen model"
+        points, labels = self.promises.present(self.promises.points), self.promises.labels
+        added = Added(points, labels, np.ones(len(labels)), self.goal.rebalance)
+        self.model, self.added, self.kept = self._refit(added), added, 1
+        self._judge(self.model, added, binding=False)
+        return "one augmented fit"
 
+    def adapt(self) -> Stop:
+        """Add weight where commitments fall short and refit, until they hold or a budget ends."""
+        if self._is_done():
+            return "target met"
+        if self._refit is None:
+            return "frozen model"
+        too_heavy = self._follow(chain(self._solved(), self._pressed()), self._is_done)
+        if too_heavy is None:
+            return "target met" if self._is_done() else "max_refits"
+        # The budget can't buy it all, and advised points come before their regions.
+        too_heavy = self._follow(self._solved(points_only=True), self._holds_points) or too_heavy
+        self._step_back(too_heavy)
+        return "target met" if self._is_done() else "max_accuracy_loss"
 
-def adapt(
-    plain: Any,
-    get_refit: Callable[[], Refit | None],
-    promises: Promises,
-    referee: Referee,
-    goal: Goal,
-    rng: np.random.Generator,
-) -> Result:
-    """Add weight where commitments fall short and refit, until they hold or a budget is spent."""
-    pressure = Pressure(promises, plain, referee.sample.X, referee.plain_decisions, rng)
-    probe = pressure.probe(plain)
-    attempts = [
-        Attempt(plain, None, probe.rate, probe.region_rate, referee.on_training_rows(plain))
-    ]
-    if not any(goal.shortfall(attempts[0])):
-        return Result(attempts, 0, "target met")
-    refit = _refit_unless_frozen(get_refit, attempts[0], goal)
-    if refit is None:
-        return Result(attempts, 0, "target met")
+    def _follow(self, proposals: Iterator[Added], enough: Callable[[], bool]) -> Added | None:
+        """Fit proposals until `enough`. Return the one that overran the accuracy budget, if any."""
+        while self._has_refits_left() and not enough() and (added := next(proposals, None)):
+            if not self._try(added).affordable:
+                return added
+        return None
 
-    def attempt(added: Added) -> Attempt:
-        nonlocal probe
-        model = refit(added)
-        probe = pressure.probe(model)
-        comparison = referee.confirm(referee.on_training_rows(model), added, goal.max_accuracy_loss)
-        attempts.append(Attempt(model, added, probe.rate, probe.region_rate, comparison))
-        # Only the best model so far is worth its memory.
-        best = _best(attempts, goal)
-        attempts[:] = [a if i == best else replace(a, model=None) for i, a in enumerate(attempts)]
-        return attempts[-1]
-
-    stop: Stop = "max_refits"
-    while len(attempts) <= goal.max_refits:
-        added = pressure.increase(probe, attempts[-1].comparison.loss, goal.rebalance)
-        latest = attempt(added)
-        if not latest.comparison.within(goal.max_accuracy_loss):
-            stop = "max_accuracy_loss"
-            _step_back(attempt, added, goal, steps=goal.max_refits + 1 - len(attempts))
-            break
-        if not any(goal.shortfall(latest)):
-            break
-    kept = _best(attempts, goal)
-    return Result(attempts, kept, stop if any(goal.shortfall(attempts[kept])) else "target met")
-
-
-def _step_back(
-    attempt: Callable[[Added], Attempt], too_heavy: Added, goal: Goal, steps: int
-) -> None:
-    """Bisect for the largest share of the weights that the accuracy budget allows."""
-    low, high = 0.0, 1.0
-    for _ in range(min(steps, MAX_STEPS_BACK)):
-        share = (low + high) / 2
-        latest = attempt(too_heavy.scaled(share))
-        if not latest.comparison.within(goal.max_accuracy_loss):
-            high = share
-        elif any(goal.shortfall(latest)):
-            low = share
-        else:
+    def _solved(self, points_only: bool = False) -> Iterator[Added]:
+        if self.goal.rebalance or not LogisticPressure.suits(self.plain):
             return
+        solver = LogisticPressure(self.promises, self.plain, self.referee)
+        model, probe = self.plain, self._plain_probe
+        for _ in range(MAX_SOLVED_REFITS):
+            if not (added := solver.solve(model, probe.points() if points_only else probe)):
+                return
+            yield added
+            model, probe = self._latest_model, self._latest_probe
 
+    def _pressed(self) -> Iterator[Added]:
+        pressure = Pressure(self.promises, self.plain, self.referee)
+        yield pressure.increase(self.plain, self._plain_probe, 0.0)
+        while True:
+            loss = self.attempts[-1].comparison.loss
+            yield pressure.increase(self._latest_model, self._latest_probe, loss)
 
-def _best(attempts: list[Attempt], goal: Goal) -> int:
-    affordable = [i for i, a in enumerate(attempts) if a.comparison.within(goal.max_accuracy_loss)]
-    return min(affordable, key=lambda i: goal.shortfall(attempts[i]))
+    def _step_back(self, too_heavy: Added) -> None:
+        """Bisect for the largest share of the weights that the accuracy budget allows."""
+        share = self.attempts[self.kept].added_weight / too_heavy.weights.sum()
+        low, high = (share if share < 1 else 0.0), 1.0
+        for _ in range(MAX_STEPS_BACK):
+            if self._has_refits_left() and not self._holds_points():
+                share = (low + high) / 2
+                low, high = (
+                    (share, high) if self._try(too_heavy.scaled(share)).affordable else (low, share)
+                )
 
+    def _try(self, added: Added) -> Attempt:
+        assert self._refit is not None
+        added = replace(added, rebalance=self.goal.rebalance)
+        model = self._refit(added)
+        attempt = self._judge(model, added)
+        if attempt.affordable and attempt.shortfall < self.attempts[self.kept].shortfall:
+            self.model, self.added, self.kept = model, added, len(self.attempts) - 1
+        return attempt
 
-def _unprobed(model: Any, added: Added | None, promises: Promises, referee: Referee) -> Attempt:
-    rate = promises.honored(model, promises.points, np.arange(len(promises))).mean()
-    return Attempt(model, added, float(rate), np.nan, referee.on_training_rows(model))
-
-
-def _refit_unless_frozen(
-    get_refit: Callable[[], Refit | None], plain: Attempt, goal: Goal
-) -> Refit | None:
-    refit = get_refit()
-    if refit is None and plain.rate < goal.honor_rate:
-        raise ValueError(
-            f"The wrapped model honors {plain.rate:.1%} of the open commitments, but it is frozen "
-            "or prefit, so retraining can't change it. Wrap the unfrozen estimator, or use "
-            "RecourseClassifier, whose decide() keeps promises without retraining."
+    def _judge(self, model: Any, added: Added | None, binding: bool = True) -> Attempt:
+        probe = Probe.of(model, self.promises, self._rng)
+        comparison, limit = self.referee.on_training_rows(model), self.goal.max_accuracy_loss
+        if added and binding:
+            comparison = self.referee.confirm(comparison, added, limit)
+        target = self.goal.honor_rate
+        attempt = Attempt(
+            float(added.weights.sum()) if added else 0.0,
+            probe.rate,
+            probe.region_rate,
+            comparison,
+            comparison.within(limit),
+            (max(target - probe.rate, 0), max(target - REGION_SLACK - probe.region_rate, 0)),
         )
-    return refit
+        self.attempts.append(attempt)
+        self._latest_model, self._latest_probe = model, probe
+        return attempt
+
+    def _is_done(self) -> bool:
+        return not any(self.attempts[self.kept].shortfall)
+
+    def _holds_points(self) -> bool:
+        return not self.attempts[self.kept].shortfall[0]
+
+    def _has_refits_left(self) -> bool:
+        return len(self.attempts) <= self.goal.max_refits
+
+    @cached_property
+    def _refit(self) -> Refit | None:
+        refit, rate = self._prepare(), self.attempts[0].rate
+        if refit is None and rate < self.goal.honor_rate:
+            raise ValueError(
+                f"The wrapped model honors {rate:.1%} of the open commitments, but it is frozen or "
+                "prefit, so retraining can't change it. Wrap the unfrozen estimator, or use "
+                "RecourseClassifier, whose decide() keeps promises without retraining."
+            )
+        return refit

@@ -1,0 +1,128 @@
+"""The weights that honor commitments at the least cost to a logistic regression's likelihood.
+
+Pressing on every commitment moves a linear boundary much further than the hardest ones need. The
+few rows that matter, and their weights, are the multipliers of maximizing the likelihood subject
+to every row being accepted. The user's own estimator is then fitted with them, like any other.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.optimize import nnls
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from cfguard.retraining.budget import Referee
+from cfguard.retraining.learner import Added
+from cfguard.retraining.pressure import Probe
+from cfguard.retraining.promises import Promises
+from cfguard.retraining.refitting import sole_classifier
+
+MAX_FEATURES = 1000
+MAX_ROWS = 5000  # the furthest short, of those that are solved for at once
+NEWTON_STEPS = 3
+FIRST_MARGIN = 0.02  # in log-odds. It doubles with each refit, to outgrow the solver's tolerance.
+SAFETY = 0.02  # of each shortfall, since the likelihood is taken from a sample of the real rows
+
+
+class LogisticPressure:
+    """Solves for the weights anew after each refit, correcting for what the last ones missed."""
+
+    def __init__(self, promises: Promises, plain: Any, referee: Referee) -> None:
+        self._promises = promises
+        self._encode, classifier = sole_classifier(plain)
+        self._positive = classifier.classes_[1]
+        self._real = _with_intercept(self._encode(referee.sample.X))
+        weights = referee.sample.weights
+        self._real_weights = weights * referee.n_rows / weights.sum()
+        self._penalty = max(1 / classifier.C / weights.mean(), 1e-6)
+        scores = self._real @ _coefficients(classifier)
+        self._boundary = _boundary(scores, referee.plain_decisions == self._positive)
+        self._margin = FIRST_MARGIN
+        self._rows, self._owners = promises.points.iloc[:0], np.empty(0, dtype=int)
+        self._weights = np.empty(0)
+
+    @staticmethod
+    def suits(plain: Any) -> bool:
+        classifier = sole_classifier(plain)[1]
+        return (
+            isinstance(classifier, LogisticRegression)
+            and classifier.coef_.shape[0] == 1
+            and classifier.coef_.shape[1] <= MAX_FEATURES
+            and classifier.fit_intercept
+            and not classifier.l1_ratio
+            and getattr(classifier, "penalty", None) != "l1"
+        )
+
+    def solve(self, model: Any, probe: Probe) -> Added | None:
+        """Return rows that make the next fit accept the probe's. None if no boundary can."""
+        promises = self._promises
+        rows = pd.concat([self._rows, probe.rows], ignore_index=True)
+        owners = np.concatenate([self._owners, probe.owners])
+        signs = np.where(promises.labels[owners] == self._positive, 1.0, -1.0)
+        features = _with_intercept(self._encode(promises.present(rows))) * signs[:, None]
+        coefficients = _coefficients(sole_classifier(model)[1])
+        scores, pressed = features @ coefficients, len(self._weights)
+        aims = self._boundary * signs + self._margin
+        aims += SAFETY * np.maximum(aims - scores, 0)
+        self._margin *= 2
+
+        present_pull = features[:pressed].T @ (self._weights * expit(-scores[:pressed]))
+        chosen = np.argsort(scores - aims)[:MAX_ROWS]
+        pulls = self._pulls(features[chosen], aims[chosen], coefficients, present_pull)
+        if pulls is None:
+            return None
+        active = chosen[pulls > 0]
+        self._rows, self._owners = rows.iloc[active], owners[active]
+        # A row pulls on the coefficients with its weight times its error.
+        self._weights = pulls[pulls > 0] / expit(-aims[active])
+        return Added(promises.present(self._rows), promises.labels[self._owners], self._weights)
+
+    def _pulls(
+        self, features: np.ndarray, aims: np.ndarray, start: np.ndarray, present_pull: np.ndarray
+    ) -> np.ndarray | None:
+        """Newton steps from `start`, where the real rows resist with `present_pull`."""
+        real, weights, coefficients = self._real, self._real_weights, start
+        at_start = expit(real @ start)
+        for _ in range(NEWTON_STEPS):
+            chances = expit(real @ coefficients)
+            resistance = present_pull + real.T @ (weights * (chances - at_start))
+            resistance += self._penalty * (coefficients - start)
+            curvature = (real.T * (weights * chances * (1 - chances))) @ real
+            # A ridge relative to each diagonal entry keeps collinear, unscaled columns solvable.
+            root = cholesky(curvature + np.diag(self._penalty + 1e-10 * curvature.diagonal()))
+            released = coefficients - cho_solve((root, False), resistance)
+            directions = solve_triangular(root, features.T, trans="T")
+            pulls = _least_pulls(directions, aims - features @ released)
+            if pulls is None:
+                break
+            coefficients = released + cho_solve((root, False), features.T @ pulls)
+        return pulls
+
+
+def _least_pulls(directions: np.ndarray, needs: np.ndarray) -> np.ndarray | None:
+    """The multipliers of min |x| subject to directions.T @ x >= needs. None if there is no x."""
+    target = np.r_[np.zeros(len(directions)), 1.0]
+    try:
+        solution, residual = nnls(np.vstack([directions, needs]), target)
+    except RuntimeError:  # out of iterations
+        return None
+    return solution / residual**2 if residual > 1e-6 and solution.any() else None
+
+
+def _boundary(scores: np.ndarray, accepted: np.ndarray) -> float:
+    """The log-odds at which `predict` turns: 0, unless a threshold or a calibrator moved it."""
+    low, high = scores[~accepted].max(initial=-np.inf), scores[accepted].min(initial=np.inf)
+    return 0.0 if low <= 0 <= high or np.isinf(high - low) else float(low + high) / 2
+
+
+def _coefficients(classifier: LogisticRegression) -> np.ndarray:
+    return np.r_[classifier.coef_[0], classifier.intercept_]
+
+
+def _with_intercept(X: Any) -> np.ndarray:
+    dense = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)
+    return np.column_stack([dense, np.ones(len(dense))])
