@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from functools import cached_property
+from pathlib import Path
 
 import pytest
 
 from cfguard.gate.baseline import Entry, read_baseline
 from cfguard.gate.checks import Check
+from cfguard.gate.fields import GateFileError
 from cfguard.gate.settings import FILE_NAME, Settings, read_settings
 
 _KEY = pytest.StashKey["Project"]()
@@ -25,12 +27,29 @@ class Project:
     def settings(self) -> Settings:
         """Read the nearest pyproject.toml, which a pytest.ini in tests/ leaves above the root."""
         root = self.config.rootpath
-        folders = (folder for folder in (root, *root.parents) if (folder / FILE_NAME).is_file())
-        return read_settings(next(folders, root))
+        settings = read_settings(_project_folder(root) or root)
+        if not settings.checks:
+            self._require_no_other_gate(settings.folder)
+        return settings
+
+    def _require_no_other_gate(self, used: Path) -> None:
+        """A root above the project, as in a monorepo, must not make its checks vanish."""
+        start = self.config.invocation_params.dir
+        folders = {_project_folder((start / a.split("::")[0]).resolve()) for a in self.config.args}
+        for folder in folders:
+            if folder and folder != used.resolve() and read_settings(folder).checks:
+                raise GateFileError(
+                    f"pytest's root is {self.config.rootpath}, so it would miss the checks in "
+                    f"{folder / FILE_NAME}. Add --rootdir={folder}."
+                )
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
         return read_baseline(self.settings.baseline)
+
+
+def _project_folder(path: Path) -> Path | None:
+    return next((up for up in (path, *path.parents) if (up / FILE_NAME).is_file()), None)
 
 
 def id_of(item: pytest.Item) -> str:

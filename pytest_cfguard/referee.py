@@ -27,6 +27,7 @@ class Referee:
         self.finished: set[str] = set()
         self.passed: set[str] = set()
         self.skipped: set[str] = set()
+        self.with_fixture: set[str] = set()
         self.outcome: Outcome | None = None
         self.reports = [config.invocation_params.dir / p for p in config.option.cfguard_report]
         try:
@@ -37,7 +38,12 @@ class Referee:
 
     def _clear_reports(self) -> None:
         """Remove earlier reports, so that a run that dies can't leave one that says "passed"."""
+        invocation = self.config.invocation_params
         for path in self.reports:
+            # pytest chooses its root before it knows our options, and takes this for a test path.
+            outside = not path.resolve().is_relative_to(invocation.dir.resolve())
+            if "--cfguard-report" in invocation.args and outside and path.exists():
+                raise GateFileError(f"Write --cfguard-report={path}, with the equals sign.")
             if path.suffix not in WRITERS:
                 raise GateFileError(f"--cfguard-report={path} must end in {', '.join(WRITERS)}.")
             if path.is_file() and is_baseline(path):
@@ -59,6 +65,8 @@ class Referee:
             # A plugin that reruns a test until it passes doesn't undo the failure.
             if self.checks.setdefault(check.key, check).verdict != "fail":
                 self.checks[check.key] = check
+        if sent["has_fixture"]:
+            self.with_fixture.add(sent["test"])
         if report.skipped:
             self.skipped.add(sent["test"])
         if report.when == "call" or not report.passed:
@@ -120,6 +128,10 @@ class Referee:
                 "[tool.cfguard] of pyproject.toml; then run `pytest --cfguard-update` once, and "
                 "`pytest --cfguard` from then on."
             )
+        silent = (self.with_fixture & self.passed) - self.checks.keys()
+        silent -= {owner_of(key) for key in self.checks}
+        if silent and not option.cfguard_update:
+            problems.append(f"{_list(sorted(silent), 'test')} took cfguard_gate and made no check.")
         if gaps and option.cfguard_strict:
             problems.append("Under --cfguard-strict, the whole gate must run.")
         exit_code = int(exitstatus) or int(bool(failed or problems))
@@ -135,7 +147,7 @@ class Referee:
 
     def _unvisited(self) -> tuple[list[str], list[str]]:
         """Split the entries that no check used: those surely stale, and those that didn't run."""
-        ended = self.passed - self.skipped | set(self.census["vanished"])
+        ended = (self.passed - self.skipped) | set(self.census["vanished"])
         keys = sorted(self.entries.keys() - self.checks.keys())
         stale = [key for key in keys if owner_of(key) in ended]
         return stale, [key for key in keys if owner_of(key) not in ended]

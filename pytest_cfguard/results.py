@@ -40,7 +40,11 @@ def amend(report: pytest.TestReport, item: pytest.Item, call: pytest.CallInfo[No
         report.user_properties += properties
     if option.cfguard:
         # Plain values, so that xdist can send them to its controller.
-        vars(report)["cfguard"] = {"test": id_of(item), "checks": [asdict(c) for c in checks]}
+        vars(report)["cfguard"] = {
+            "test": id_of(item),
+            "has_fixture": "cfguard_gate" in getattr(item, "fixturenames", ()),
+            "checks": [asdict(check) for check in checks],
+        }
 
 
 def judge_skip(test: str, project: Project) -> Check:

@@ -103,6 +103,7 @@ HIDDEN_FAILURES = {
     "skipped": "@pytest.mark.skip\ndef test_it(cfguard_gate): pass",
     "marked and skipped": "@pytest.mark.cfguard\ndef test_it(): pytest.skip()",
     "module skipped": "pytest.importorskip('absent')\ndef test_it(cfguard_gate): pass",
+    "returns early": "def test_it(cfguard_gate): return",
     "exits early": "def test_it(cfguard_gate): pytest.exit('done', returncode=0)",
     "other test": "def test_it(): assert False",
     "import error": "import absent",

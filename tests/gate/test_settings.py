@@ -67,6 +67,15 @@ def test_settings_are_found_above_pytests_root(configured):
     assert (configured.path / "cfguard-baseline.json").exists()
 
 
+def test_a_root_that_would_miss_the_settings_is_refused(project, monkeypatch):
+    inner = project.mkdir("service")
+    (inner / "pyproject.toml").write_text(SETTINGS)
+    (project.path / "old.md").touch()
+    monkeypatch.chdir(inner)
+    assert f"Add --rootdir={inner}" in project.runpytest("--cfguard").stderr.str()
+    assert "equals sign" in project.runpytest("--cfguard-report", "../old.md").stderr.str()
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -42,7 +42,7 @@ class Predictions:
     def position(self, favorable_label: Any, model: Any) -> int:
         """Find the favorable label among the classes. The model must not know another one."""
         position = favorable_index(self.classes, favorable_label)
-        own = plain(getattr(model, "favorable_label", None))
+        own = plain(getattr(getattr(model, "best_estimator_", model), "favorable_label", None))
         if own is not None and own != self.classes[position]:
             raise ValueError(
                 f"favorable_label={plain(favorable_label)!r}, but the model was built with "
