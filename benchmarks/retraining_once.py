@@ -40,7 +40,7 @@ def history(dataset, seed):
         known_later = ["recession", "disbursement_gross"]
         early = data.X["approval_year"] < 2006
         X = data.X.drop(columns=[*known_later, "approval_year", "approval_month"])
-        X_late, X_test, y_late, y_test = split(X[~early], data.y[~early], 0.3, seed)
+        X_late, X_test, _, y_test = split(X[~early], data.y[~early], 0.3, seed)
         rows = X.index[early].union(X_late.index)
         scenarios = {"real downturn": (X.loc[rows], data.y[rows], X_test, y_test)}
         return data, (X[early], data.y[early]), X_late, scenarios

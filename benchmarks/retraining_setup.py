@@ -24,7 +24,7 @@ def arguments(description, datasets, seeds=5):
 
 
 def run_cells(options, run_cell):
-    """Collect the rows of `run_cell(dataset, model, seed)`, but for cells that are saved already."""
+    """Collect the rows of `run_cell(dataset, model, seed)`, but for cells saved already."""
     saved = options.save and options.save.exists()
     rows = pd.read_csv(options.save).to_dict("records") if saved else []
     done = {(row["dataset"], row["model"], row["seed"]) for row in rows}

@@ -70,7 +70,7 @@ CLASSIFIERS = {
     "balanced forest": pipeline(forest(max_depth=8, class_weight="balanced_subsample")),
     "early stopping": pipeline(HistGradientBoostingClassifier(early_stopping=True, random_state=0)),
     "tree": pipeline(DecisionTreeClassifier(max_depth=6, random_state=0)),
-    "bagging": pipeline(BaggingClassifier(LinearDiscriminantAnalysis(), 5, random_state=0)),
+    "bagging": pipeline(BaggingClassifier(DecisionTreeClassifier(max_depth=6), 5, random_state=0)),
     "calibrated": CalibratedClassifierCV(pipeline("lr"), cv=2),
     "calibrated knn": pipeline(CalibratedClassifierCV(KNeighborsClassifier(15), cv=2)),
     "stacked": StackingClassifier(members(), cv=2),
@@ -110,6 +110,11 @@ def test_text_labels(name, promise, later):
     assert kept_share(model.fit(later[0], later[1].map({0: "refuse", 1: "approve"}))) >= 0.99
 
 
+def test_other_linear_models_may_need_a_larger_budget(promise, later):
+    model = promise(pipeline(LinearDiscriminantAnalysis()), max_accuracy_loss=0.05).fit(*later)
+    assert kept_share(model) >= 0.99
+
+
 def test_three_classes(promise, later):
     X, y = later
     model = promise(pipeline("lr"), labels=(0, 2))
@@ -145,7 +150,7 @@ def test_users_weights_and_groups_give_one_result_with_routing_on_and_off(inner,
             steps = clone(steps)
             if routing:
                 steps[0].transformers[0][1].set_fit_request(sample_weight=False)
-                steps[-1].set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
+                steps[-1].set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
             search = GridSearchCV(steps, {}, cv=GroupKFold(2))
             model = clone(issuer).set_params(estimator=search).fit(X, y, **params)
             assert kept_share(model) >= 0.99

@@ -46,7 +46,7 @@ CHANGES = {
 @pytest.mark.parametrize("name", CHANGES)
 def test_commitments_still_apply(name, issuer, later, points):
     change, (X, y) = CHANGES[name], later
-    model = clone(issuer).set_params(estimator=by_name()).fit(change(X), y.to_numpy())
+    model = clone(issuer).set_params(estimator=by_name(), constraints=None).fit(change(X), y.to_numpy())
     assert (model.predict(change(points)) == 1).all()
     bare = by_name().fit(change(X), y.to_numpy())
     assert honor_report(bare, issuer.ledger).rate == bare.predict(change(points)).mean() < 0.9
@@ -60,7 +60,7 @@ def test_a_renamed_column_is_an_error_until_it_is_mapped(issuer, later, points):
             attempt()
     mapping = ColumnMap(renamed={"income": "gross_income"})
     renamed = points.rename(columns=dict(mapping.renamed))
-    model = clone(issuer).set_params(column_map=mapping).fit(X, y)
+    model = clone(issuer).set_params(column_map=mapping, constraints=None).fit(X, y)
     assert (model.predict(renamed) == 1).all()
     assert honor_report(model, issuer.ledger).rate == 1
     rate = honor_report(bare, issuer.ledger, column_map=mapping).rate

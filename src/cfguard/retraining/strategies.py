@@ -22,7 +22,7 @@ MAX_STEPS_BACK = 4
 
 Stop = Literal[
     "no commitments", "target met", "frozen model", "one augmented fit", "max_accuracy_loss", "max_refits"
-]  # fmt: skip
+]
 
 
 @dataclass(frozen=True)
