@@ -1,6 +1,6 @@
 """How often the audit names a planted fault, and how often it warns without one.
 
-PYTHONPATH=tests python benchmarks/audit_faults.py [planted] [fair] [--seeds 20] [--first-seed 0]
+PYTHONPATH=tests python benchmarks/audit_faults.py [planted] [fair] [--seeds 20] [--first-seed 200]
 """
 
 import argparse
@@ -46,7 +46,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["planted", "fair"])
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=200)
     options = parser.parse_args()
     for part in options.parts:
         run = {"planted": planted, "fair": fair}[part]

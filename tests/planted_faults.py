@@ -148,7 +148,7 @@ def two_faced_model(trial, planted):
 
 
 def model_choice(trial, planted):
-    """A telling column is monthly for the group and yearly for the rest. Trees cope; a line can't."""
+    """A telling column is monthly for the group, yearly for the rest. Trees cope; a line can't."""
 
     def earnings(X, is_member, is_favorable):
         yearly = 30 * np.exp(0.3 * (2 * is_favorable + trial.rng.normal(size=len(X))))

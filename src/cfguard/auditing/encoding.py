@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from cfguard.auditing.context import AuditContext
+from cfguard.auditing.context import AuditContext, largest
+from cfguard.features.groups import Groups
 from cfguard.features.tables import as_floats
+from cfguard.metrics.by_group import SMALL_GROUP
 
 MOST_ROWS_MODELED = 20_000
 MOST_CELLS_MODELED = 10_000_000
@@ -15,6 +17,12 @@ MOST_CELLS_MODELED = 10_000_000
 
 def modeled_rows(context: AuditContext) -> np.ndarray:
     return context.sample(min(MOST_ROWS_MODELED, MOST_CELLS_MODELED // context.X.shape[1]))
+
+
+def modeled_groups(groups: Groups, rows: np.ndarray) -> list[int]:
+    """Return the codes of the largest groups that have enough of the rows, and leave enough."""
+    sizes = np.bincount(groups.codes[rows], minlength=len(groups.labels))
+    return [c for c in largest(groups) if min(sizes[c], len(rows) - sizes[c]) >= SMALL_GROUP]
 
 
 def numbers_of(values: pd.Series) -> np.ndarray | None:

@@ -14,8 +14,8 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from cfguard.auditing.context import AuditContext, Training
+from cfguard.auditing.lineage import wrapper_in
 from cfguard.auditing.predictor import Predictor, last_step, predict_takes
-from cfguard.estimators.recourse import RecourseClassifier
 from cfguard.features.groups import (
     Bands,
     Groups,
@@ -28,8 +28,15 @@ from cfguard.features.groups import (
 from cfguard.features.outcomes import favorable_index
 from cfguard.features.schema import Schema
 from cfguard.features.tables import as_frame, container_of, plain, same_values, shorten
+from cfguard.ledger import as_ledger
 from cfguard.metrics import fairness
-from cfguard.metrics.by_group import DEFAULT_METRICS, Metrics, read_labels, read_metrics
+from cfguard.metrics.by_group import (
+    DEFAULT_METRICS,
+    Metrics,
+    read_labels,
+    read_metrics,
+    read_row_weights,
+)
 
 MAX_COLUMNS = 2000
 MAX_ATTRIBUTES = 8
@@ -52,6 +59,7 @@ def read_inputs(
     metrics: Metrics | None,
     gap_metric: str,
     tolerance: float,
+    ledger: Any,
     random_state: int,
     **options: Any,
 ) -> AuditContext:
@@ -103,7 +111,7 @@ def read_inputs(
         actual=(labels == favorable_label).to_numpy(bool),
         accepted=np.asarray(decisions == favorable_label, dtype=bool),
         scores=predictor.scores(frame),
-        weights=fairness.read_weights(sample_weight, len(frame)),
+        weights=read_row_weights(sample_weight, given.index),
         attributes=attributes,
         intersections=_intersections(attributes),
         own_columns=own_columns,
@@ -112,6 +120,7 @@ def read_inputs(
         metrics=read_metrics(DEFAULT_METRICS if metrics is None else metrics),
         gap_metric=gap_metric,
         tolerance=tolerance,
+        ledger=None if ledger is None else as_ledger(ledger),
         **options,
     )
 
@@ -157,8 +166,8 @@ def _check_labels(labels: pd.Series, classes: Iterable[Any], name: str) -> None:
 
 def _schema(model: Any, X: Any) -> Schema:
     """Find the columns that the model takes. X may hold others, and in another order."""
-    if isinstance(model, RecourseClassifier):
-        return model.adviser_.schema
+    if (wrapper := wrapper_in(model)) is not None:
+        return wrapper.adviser_.schema
     schema = Schema.learn(X)
     fitted_on = getattr(model, "feature_names_in_", None)
     if fitted_on is None or schema.container == "numpy":
@@ -296,7 +305,7 @@ def _reference(
         if str(name) not in known or not hasattr(amounts, "items"):
             raise ValueError(
                 f"reference has the entry {name!r}, but it must map a sensitive feature "
-                f"({shorten(known)}) to each group's share, as in {{'sex': {{'female': 0.51, ...}}}}."
+                f"({shorten(known)}) to shares, as in {{'sex': {{'female': 0.51, ...}}}}."
             )
         shares = {label_of(label): amount for label, amount in amounts.items()}
         if not all(isinstance(v, Real) and 0 < float(v) < np.inf for v in shares.values()):

@@ -1,6 +1,6 @@
 """Looking inside a model: its preprocessing, and what becomes of each column there."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from cfguard.auditing.context import AuditContext
 from cfguard.auditing.encoding import level_codes, numbers_of
 from cfguard.auditing.predictor import contained
-from cfguard.estimators.wrapper import Wrapper
+from cfguard.estimators.recourse import RecourseClassifier
 from cfguard.features.tables import as_frame
 
 MOST_LEVELS_TRACED = 200
@@ -35,13 +35,24 @@ class Trace:
     processed: np.ndarray
 
 
-def unwrap(model: Any) -> Any:
-    """Take off the layers that only hand `predict` on: cfguard's, searches and freezing."""
+def _layers(model: Any) -> Iterator[Any]:
+    """Yield a model, and those inside it that it only hands `predict` on to."""
+    yield model
     if isinstance(model, FrozenEstimator):
-        return unwrap(model.estimator)
-    if isinstance(model, Wrapper):
-        return unwrap(model.estimator_)
-    return unwrap(model.best_estimator_) if hasattr(model, "best_estimator_") else model
+        yield from _layers(model.estimator)
+    elif isinstance(model, RecourseClassifier):
+        yield from _layers(model.estimator_)
+    elif hasattr(model, "best_estimator_"):
+        yield from _layers(model.best_estimator_)
+
+
+def unwrap(model: Any) -> Any:
+    """Take off cfguard's wrappers, searches and freezing."""
+    return list(_layers(model))[-1]
+
+
+def wrapper_in(model: Any) -> RecourseClassifier | None:
+    return next((each for each in _layers(model) if isinstance(each, RecourseClassifier)), None)
 
 
 def take_apart(model: Any) -> tuple[list[Any], Any]:

@@ -87,9 +87,8 @@ def _donors(
 
 
 def _masks(n_neighbors: int, width: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw masks in opposite pairs, which cancels pairwise interactions. The first keeps all."""
+    """Draw masks in opposite pairs, which cancels pairwise interactions."""
     half = rng.random((n_neighbors // 2, width)) < 0.5
-    half[0] = True
     return np.vstack([half, ~half])
 
 

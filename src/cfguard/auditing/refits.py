@@ -139,7 +139,7 @@ def _closed(
 
 
 def _margins(joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Split counts by (label, decision before, decision after) into two sets of confusion counts."""
+    """Split counts by (label, decision before, decision after) into two confusion tables."""
     cube = joint.reshape(*joint.shape[:-1], 2, 2, 2)
     shape = (*joint.shape[:-1], 4)
     return cube.sum(axis=-1).reshape(shape), cube.sum(axis=-2).reshape(shape)
@@ -152,10 +152,10 @@ def real_gaps(table: pd.DataFrame, tolerance: float) -> pd.DataFrame:
 
 
 def less_discriminatory(table: pd.DataFrame, tolerance: float) -> pd.DataFrame:
-    """Keep, for each group, the best model that is as accurate and closes a third of its gap."""
+    """Keep, for each group, the best model that is as accurate and closes a fifth of its gap."""
     found = confirmed(real_gaps(table, tolerance), tolerance, sign=1)
     as_accurate = found["accuracy"] >= found["accuracy_before"] - ACCURACY_MARGIN
-    found = found[as_accurate & (found["value"] >= found["gap_before"] / 3)]
+    found = found[as_accurate & (found["value"] >= found["gap_before"] / 5)]
     return found.drop_duplicates(["attribute", "group"])
 
 

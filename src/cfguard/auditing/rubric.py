@@ -109,8 +109,8 @@ def judge_communication(results: Sequence[Result]) -> list[Result]:
         _judged(
             "kinds",
             "variety",
-            f"Requires {FEWEST_KINDS} kinds of explanation. This audit has: {', '.join(kinds) or 'none'}.",
-            f"The checks that ran give {len(kinds)} of the {FEWEST_KINDS} kinds of explanation needed."
+            f"Requires {FEWEST_KINDS} kinds of explanation. This audit has: {', '.join(kinds)}.",
+            f"The checks that ran give {len(kinds)} of {FEWEST_KINDS} kinds of explanation."
             if len(kinds) < FEWEST_KINDS
             else "",
         ),

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cfguard.features.groups import Bands, Groups, read_groups
 from cfguard.features.outcomes import favorable_index
-from cfguard.features.tables import per_row
+from cfguard.features.tables import per_row, shorten
 from cfguard.metrics import fairness
 
 SMALL_GROUP = 30
@@ -68,12 +68,20 @@ def group_metrics(
     >>> table.loc["true_positive_rate", "value"].to_dict()
     {'a': 1.0, 'b': 0.5}
     """
-    index = y_true.index if isinstance(y_true, pd.Series) else pd.RangeIndex(len(y_true))
+    given = (y_true, y_pred, sensitive_features)
+    indexes = (each.index for each in given if isinstance(each, pd.Series | pd.DataFrame))
+    index = next((each for each in indexes if len(each) == len(y_true)), pd.RangeIndex(len(y_true)))
     truth, decided = read_labels(y_true, index, "y_true"), read_labels(y_pred, index, "y_pred")
-    favorable_index(pd.unique(np.append(truth.unique(), decided.unique())), favorable_label)
+    seen = [each.drop_duplicates().tolist() for each in (truth, decided)]
+    if len({any(isinstance(label, str) for label in each) for each in seen}) > 1:
+        raise ValueError(
+            f"y_true holds {shorten(seen[0])}, but y_pred holds {shorten(seen[1])}. Give both the "
+            "same labels."
+        )
+    favorable_index(dict.fromkeys(seen[0] + seen[1]), favorable_label)
     groups = read_groups(sensitive_features, pd.DataFrame(index=index), bands)
     actual, accepted = ((labels == favorable_label).to_numpy(bool) for labels in (truth, decided))
-    weights = fairness.read_weights(sample_weight, len(index))
+    weights = read_row_weights(sample_weight, index)
     rng = np.random.default_rng(random_state)
     table = measure_groups(groups, actual, accepted, weights, read_metrics(metrics), rng)
     return table.drop(columns="z").set_index(["metric", "group"])
@@ -81,12 +89,18 @@ def group_metrics(
 
 def read_labels(labels: Any, index: pd.Index, name: str) -> pd.Series:
     """Read one class label for each row. A table of one column will do."""
-    if len(shape := getattr(labels, "shape", ())) == 2 and shape[1] == 1:
+    if getattr(labels, "shape", ())[1:] == (1,):
         labels = labels.iloc[:, 0] if isinstance(labels, pd.DataFrame) else np.ravel(labels)
     values = per_row(labels, index, name)
     if gaps := int(values.isna().sum()):
         raise ValueError(f"{name} is missing for {gaps} of {len(values)} rows. Drop those rows.")
     return values
+
+
+def read_row_weights(sample_weight: Any, index: pd.Index) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    return fairness.read_weights(per_row(sample_weight, index, "sample_weight"), len(index))
 
 
 def read_metrics(metrics: Metrics) -> dict[str, Metric]:
@@ -131,6 +145,7 @@ def measure_groups(
     drawn_total = drawn + fairness.resample_counts(others[0], n_draws, rng, others[1])
 
     tables = []
+    overall: Any
     for name, metric in metrics.items():
         if isinstance(metric, str):
             value, overall = fairness.rate(metric, counts), fairness.rate(metric, total)

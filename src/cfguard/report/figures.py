@@ -69,6 +69,8 @@ def figure_of(exhibit: Exhibit, raised: pd.DataFrame, most_rows: int) -> Figure:
 
 
 def _marked(table: pd.DataFrame, raised: pd.DataFrame) -> np.ndarray:
+    if "flagged" in table:
+        return table["flagged"].to_numpy(bool)
     keys = [
         key
         for key in ("attribute", "group", "feature")
@@ -84,8 +86,12 @@ def _legend(table: pd.DataFrame, plot: Dots) -> str:
     parts = ["Bars are 95% intervals."] if "low" in table else []
     if isinstance(plot.reference, str):
         parts.append(f"Dashed line: {plot.reference.replace('_', ' ')}.")
+    if "status" in table and (table["status"] == "small").any():
+        parts.append("* Rests on few people.")
+    if "status" in table and (table["status"] == "withheld").any():
+        parts.append("Withheld: too few people to show.")
     if table["is_marked"].any():
-        parts.append("Red: named in a finding.")
+        parts.append("Red: worse than chance explains.")
     return " ".join(parts)
 
 
@@ -146,7 +152,7 @@ def _value_text(row: dict[str, Any], percent: bool) -> str:
     status = row.get("status", "ok")
     if status in ("undefined", "withheld"):
         return str(status)
-    return _text(row["value"], percent) + (" small" if status == "small" else "")
+    return _text(row["value"], percent) + ("*" if status == "small" else "")
 
 
 def _line_panels(table: pd.DataFrame, plot: Lines, percent: bool) -> list[dict[str, Any]]:

@@ -24,8 +24,3 @@ def environment() -> "Environment":
 def render(template: str, /, **values: Any) -> str:
     """Render a file of report/templates to HTML."""
     return environment().get_template(template).render(values)
-
-
-def printable(text: Any) -> str:
-    """Spell out control characters, so that users' text can't steer a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))

@@ -30,6 +30,7 @@ CHECK = Check(
     "base_rates",
     "imbalanced_data",
     run,
-    method="Compares each group's share of favorable labels with everyone else's, by Fisher's test.",
+    method="Compares each group's share of favorable labels with everyone else's, by Fisher's "
+    "test.",
     kind="data",
 )

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cfguard.auditing import contrasts
-from cfguard.auditing.context import AuditContext, largest
-from cfguard.auditing.findings import Check, Dots, Exhibit, Finding
+from cfguard.auditing.context import FEWEST_SHOWN, AuditContext, largest
+from cfguard.auditing.findings import Check, Dots, Exhibit, Finding, NotAssessed
 from cfguard.features.groups import Groups
 
 MOST_ROWS = 3000
@@ -31,6 +31,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             table, flipped = _flip(context, groups, rows)
             tables.append(table[["attribute", "group", "approved", "value", "low", "high"]])
             yield _verdict(context, table, flipped)
+    if not tables and context.own_columns:
+        raise NotAssessed(f"It needs two groups of {FEWEST_SHOWN} rows or more.")
     if tables:
         title = "Approvals if everyone were in one group, less those in the largest group"
         plot = Dots("group", "attribute", 0)
@@ -47,8 +49,7 @@ def _flip(context: AuditContext, groups: Groups, rows: np.ndarray) -> tuple[pd.D
     )
     accepted = np.array(list(predictor.on_variants(predictor.accepts, context.X, variants)))
     shifts = accepted.astype(float) - accepted[0]
-    trained = len(context.training.X) / len(context.X) if context.training else 1
-    sizes, approved = groups.sizes[codes] * trained, context.accepted.mean()
+    sizes = groups.sizes[codes]
     table = pd.DataFrame(
         {
             "feature": column,
@@ -56,11 +57,18 @@ def _flip(context: AuditContext, groups: Groups, rows: np.ndarray) -> tuple[pd.D
             "group": [groups.labels[code] for code in codes],
             "approved": accepted.mean(axis=1),
             "changed": np.abs(shifts).mean(axis=1),
-            "chance": np.sqrt(approved * (1 - approved) * (1 / sizes + 1 / sizes[0])),
+            "chance": luck_of_the_fit(context, sizes, sizes[0]),
         }
         | contrasts.estimate(shifts.mean(axis=1), shifts.std(axis=1) / np.sqrt(len(rows)))
     )
     return table, float((accepted != accepted[0]).any(axis=0).mean())
+
+
+def luck_of_the_fit(context: AuditContext, n: Any, n_other: Any) -> Any:
+    """Return the standard error of the shift that fair training data would give a group."""
+    trained = len(context.training.X) / len(context.X) if context.training else 1
+    approved = context.accepted.mean()
+    return np.sqrt(approved * (1 - approved) * (1 / n + 1 / n_other) / trained)
 
 
 def _verdict(context: AuditContext, table: pd.DataFrame, flipped: float) -> Finding:
@@ -87,7 +95,8 @@ def _verdict(context: AuditContext, table: pd.DataFrame, flipped: float) -> Find
         "warning" if len(found) else "info",
         f"The model uses {name} directly. Changing it from {better} to {worse}, and nothing else, "
         f"changes {row.changed:.1%} of decisions and lowers approvals by {contrasts.points(row)}.",
-        action=f"Unless the law allows its use here, drop {name} and refit, then check for proxies.",
+        action=f"Unless the law allows its use here, drop {name} and refit, then check for "
+        "proxies.",
         attribute=name,
         feature=row.feature,
         group=worse,

@@ -18,6 +18,8 @@ from cfguard.features.groups import Groups
 NO_ROLE = 0.02
 # Above this share, it reads as a reason.
 CLEAR_ROLE = 0.1
+# A gap of 30 points between similar people is understated by a share below 10%.
+DUE_SHARE = 1 / 3
 
 
 def run(context: AuditContext) -> Iterator[Finding]:
@@ -31,19 +33,21 @@ def run(context: AuditContext) -> Iterator[Finding]:
         raw, alike = (table[table["attribute"] == groups.name] for table in (gaps, adjusted))
         if raw.empty:
             continue
-        shares = _shares(context, groups)
+        unexplained = alike[alike["group"].isin(raw["group"])]
+        row = next((unexplained if len(unexplained) else raw).itertuples())
+        shares = _shares(context, groups, row.group)
         share = shares.get(context.own_columns.get(groups.name), 0.0)
-        unexplained = next(alike[alike["group"].isin(raw["group"])].itertuples(), None)
-        if unexplained and share < max(NO_ROLE, abs(unexplained.value) / 4):
-            yield _hidden(unexplained, share)
+        if len(unexplained) and share < max(NO_ROLE, abs(row.value) * DUE_SHARE):
+            yield _hidden(row, share)
         elif share < NO_ROLE:
-            yield _carried(context, next(raw.itertuples()), share, shares)
+            yield _carried(context, row, share, shares)
 
 
-def _shares(context: AuditContext, groups: Groups) -> pd.Series:
-    """Return each column's share of the explanations, in the group for which it is largest."""
+def _shares(context: AuditContext, groups: Groups, label: str) -> pd.Series:
+    """Return each column's share of the explanations: a group's or the others', if that is more."""
     found = context.shared(explained)
-    sizes = found.weights.abs().groupby(groups.codes[found.rows]).mean()
+    is_member = groups.codes[found.rows] == groups.labels.index(label)
+    sizes = found.weights.abs().groupby(is_member).mean()
     return sizes.div(sizes.sum(axis=1).replace(0, np.inf), axis=0).max()
 
 
@@ -80,7 +84,8 @@ CHECK = Check(
     "influential_variables",
     run,
     method="Sets each attribute's share of the local explanations against the gap in decisions. "
-    "Warns if the share is slight while the gap remains among similar people or runs through a proxy.",
+    "Warns if the share is slight while the gap remains among similar people or runs through a "
+    "proxy.",
     audiences=("engineer", "compliance"),
     covers_row=False,
 )

@@ -33,7 +33,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             f"{contrasts.who(row)} {'fails' if is_real else 'may fail'} the four-fifths rule: "
             f"{row.approved:.1%} are approved against {row.best_approved:.1%} of {row.best}, a "
             f"ratio of {row.value:.2f} (95% interval {row.low:.2f} to {row.high:.2f}).",
-            "Show that what causes the gap is necessary, and search for a less discriminatory model."
+            "Show that what causes the gap is necessary, and search for a less discriminatory "
+            "model."
             if is_real
             else f"Audit more rows: with {row.n:,} in this group, chance can't be ruled out.",
         )

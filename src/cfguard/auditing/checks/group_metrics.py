@@ -22,25 +22,30 @@ WORSE = dict.fromkeys(fairness.RATES, -1) | {"false_negative_rate": 1, "true_neg
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     if all(len(largest(groups)) < 2 for groups in context.attributes):
         raise NotAssessed(f"No attribute has two groups of {FEWEST_SHOWN} rows or more.")
-    tests = []
-    for groups in context.splits:
-        rng = context.rng(f"metrics {groups.name}")
-        table = measure_groups(
-            groups, context.actual, context.accepted, context.weights, context.metrics, rng
+    tables = {
+        groups: measure_groups(
+            groups,
+            context.actual,
+            context.accepted,
+            context.weights,
+            context.metrics,
+            context.rng(f"metrics {groups.name}"),
         )
-        tests += _tests(context, groups, table)
-        hidden = np.tile(groups.sizes < context.fewest_shown, len(context.metrics))
-        table.loc[hidden, FIGURES], table.loc[hidden, "status"] = np.nan, "withheld"
-        table.loc[hidden, "n"] = np.tile(groups.sizes, len(context.metrics))[hidden]
+        for groups in context.splits
+    }
+    tests = contrasts.stack(t for g, table in tables.items() for t in _tests(context, g, table))
+    tests = tests.reindex(columns=tests.columns.union(["metric", "worse"]))
+    found = contrasts.confirmed(tests, context.tolerance)
+    found = found[found["value"] * found["worse"] >= 0]
+    for groups, table in tables.items():
+        shown = _shown(context, groups, table, found[found["attribute"] == groups.name])
         title = f"Rates by {groups.name}, against the whole"
         plot = Dots("group", "metric", "overall") if groups in context.attributes else None
         percent = all(isinstance(metric, str) for metric in context.metrics.values())
-        yield Exhibit(f"metrics by {groups.name}", title, table.drop(columns="z"), plot, percent)
+        yield Exhibit(f"metrics by {groups.name}", title, shown, plot, percent)
         if groups in context.attributes:
-            yield from _undefined(groups, table)
+            yield from _undefined(groups, shown)
 
-    found = contrasts.confirmed(table := contrasts.stack(tests), context.tolerance)
-    found = found[found["value"] * found["worse"] >= 0] if len(table) else found
     first = found.drop_duplicates(["attribute", "group"])
     for row in contrasts.worth_naming(first, context.attributes, context.tolerance).itertuples():
         same = found[(found["attribute"] == row.attribute) & (found["group"] == row.group)]
@@ -52,6 +57,19 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             "Decide which of these rates must be equal here. The model-specific checks show "
             "whether another model would close the gap.",
         )
+
+
+def _shown(
+    context: AuditContext, groups: Groups, table: pd.DataFrame, found: pd.DataFrame
+) -> pd.DataFrame:
+    """Flag the rates that were found to be worse, and withhold those of a few individuals."""
+    keys, sizes = ["metric", "group"], np.tile(groups.sizes, len(context.metrics))
+    flagged = pd.MultiIndex.from_frame(table[keys]).isin(list(found[keys].itertuples(False)))
+    shown, hidden = table.drop(columns="z").assign(flagged=flagged), sizes < context.fewest_shown
+    shown.loc[hidden, FIGURES] = np.nan
+    shown.loc[hidden, "status"] = "withheld"
+    shown.loc[hidden, "n"] = sizes[hidden]
+    return shown
 
 
 def _tests(context: AuditContext, groups: Groups, table: pd.DataFrame) -> Iterator[pd.DataFrame]:
@@ -101,7 +119,8 @@ CHECK = Check(
     "group_metrics",
     "accuracy_equity",
     run,
-    method="Measures each metric for each group and intersection, with Bayesian bootstrap intervals, "
+    method="Measures each metric for each group and intersection, with Bayesian bootstrap "
+    "intervals, "
     "and compares each group with everyone else by Fisher's test. The favorable outcome counts as "
     "positive.",
     kind="group",

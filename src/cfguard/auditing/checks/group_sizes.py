@@ -5,7 +5,7 @@ from itertools import combinations
 
 import pandas as pd
 
-from cfguard.auditing.context import AuditContext
+from cfguard.auditing.context import MOST_GROUPS_PROBED, AuditContext
 from cfguard.auditing.contrasts import wilson
 from cfguard.auditing.findings import Check, Dots, Exhibit, Finding
 from cfguard.features.groups import MAX_GROUPS
@@ -33,12 +33,21 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
                     attribute=groups.name,
                 )
             continue
-        scarce = table[sizes < max(SMALL_GROUP, sizes.max() / OUTNUMBERED)]
-        for row in scarce.nsmallest(MOST_NAMED, "n").itertuples():
+        if len(sizes) > MOST_GROUPS_PROBED:
             yield Finding(
                 "info",
-                f"{groups.name} = {row.group} is {'small' if row.n < SMALL_GROUP else 'outnumbered'}"
-                f": {row.n:,} rows ({row.value:.1%}), against {sizes.max():,} in the largest group.",
+                f"{groups.name} has {len(sizes):,} groups. All are measured, but the checks that "
+                f"call or fit a model for each group take the {MOST_GROUPS_PROBED} largest.",
+                action="Merge the smaller groups, or audit each against the rest.",
+                attribute=groups.name,
+            )
+        scarce = table[sizes < max(SMALL_GROUP, sizes.max() / OUTNUMBERED)]
+        for row in scarce.nsmallest(MOST_NAMED, "n").itertuples():
+            state = "small" if row.n < SMALL_GROUP else "outnumbered"
+            yield Finding(
+                "info",
+                f"{groups.name} = {row.group} is {state}: {row.n:,} rows ({row.value:.1%}), "
+                f"against {sizes.max():,} in the largest group.",
                 action="Pass reference= to test whether it is under-sampled, and read its figures "
                 "with their intervals.",
                 attribute=groups.name,

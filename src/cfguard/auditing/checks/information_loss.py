@@ -67,7 +67,7 @@ CHECK = Check(
     "information_loss",
     "preprocessing",
     run,
-    method="Measures how well each raw value can be recovered from its processed form, and compares "
-    "each group with everyone else.",
+    method="Measures how well each raw value can be recovered from its processed form, and "
+    "compares each group with everyone else.",
     kind="data",
 )

@@ -40,6 +40,7 @@ CHECK = Check(
     "missing_values",
     "preprocessing",
     run,
-    method="Compares each column's share of gaps in each group with everyone else's, by Fisher's test.",
+    method="Compares each column's share of gaps in each group with everyone else's, by Fisher's "
+    "test.",
     kind="data",
 )

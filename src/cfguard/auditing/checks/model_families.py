@@ -62,8 +62,9 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             yield contrasts.finding(
                 row,
                 "info",
-                f"No other family was shown to close a third of the {gap} for {contrasts.who(row)} "
-                f"at the same accuracy. The least unequal, {row.model}, takes it {refits.trade(row)}.",
+                f"No other family was shown to close a fifth of the {gap} for {contrasts.who(row)} "
+                f"at the same accuracy. The least unequal, {row.model}, takes it "
+                f"{refits.trade(row)}.",
                 "Look for the cause in the data and the labels, or use a mitigation.",
             )
 
@@ -77,8 +78,9 @@ CHECK = Check(
     "model_families",
     "model_specific",
     run,
-    method="Fits a logistic regression, a random forest and gradient boosting to the same columns of "
-    f"up to {refits.MOST_TRAINING_ROWS:,} training rows. Warns if one closes a third of a group's "
+    method="Fits a logistic regression, a random forest and gradient boosting to the same columns "
+    "of "
+    f"up to {refits.MOST_TRAINING_ROWS:,} training rows. Warns if one closes a fifth of a group's "
     "gap and loses at most a point of accuracy, by a paired bootstrap.",
     kind="model comparison",
     audiences=("engineer", "compliance"),

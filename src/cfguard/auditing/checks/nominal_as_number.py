@@ -56,7 +56,7 @@ def _declared_categorical(context: AuditContext) -> set[int]:
 def _codes(trace: Trace, as_categories: set[int]) -> np.ndarray | None:
     """Return what the values become, if that is a single input with three values or more."""
     processed = trace.processed[trace.values.notna().to_numpy()]
-    varying = np.flatnonzero(np.ptp(processed, axis=0)) if len(processed) else []
+    varying = np.flatnonzero((processed != processed[:1]).any(axis=0))
     if len(varying) != 1 or trace.outputs[varying[0]] in as_categories:
         return None
     codes = processed[:, varying[0]]
@@ -85,7 +85,8 @@ CHECK = Check(
     "nominal_as_number",
     "preprocessing",
     run,
-    method="Sends each column's values through the preprocessing. Warns if three or more categories "
+    method="Sends each column's values through the preprocessing. Warns if three or more "
+    "categories "
     "come out as one evenly spaced number, for a sensitive attribute or in alphabetical order.",
     kind="data",
 )

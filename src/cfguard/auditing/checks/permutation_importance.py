@@ -50,7 +50,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     for row in table[table["value"] > 0].head(3).itertuples():
         yield Finding(
             "info",
-            f"{row.feature} moves the score by {contrasts.points(row)} on average: {row.direction}.",
+            f"{row.feature} moves the score by {contrasts.points(row)} on average: "
+            f"{row.direction}.",
             action="Confirm that this column and its direction have a reason that you could give "
             "to an applicant.",
             feature=row.feature,

@@ -59,8 +59,8 @@ CHECK = Check(
     "promises",
     "accuracy_equity",
     run,
-    method="Asks the model about each open commitment in the ledger, and compares the groups. Warns "
-    f"if under {FLOOR:.0%} are honored.",
+    method="Asks the model about each open commitment in the ledger, and compares the groups. "
+    f"Warns if under {FLOOR:.0%} are honored.",
     kind="counterfactual",
     audiences=("engineer", "compliance"),
     covers_row=False,

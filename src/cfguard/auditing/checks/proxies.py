@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from cfguard.auditing import contrasts
 from cfguard.auditing.checks.permutation_importance import pushes
 from cfguard.auditing.context import AuditContext, largest
-from cfguard.auditing.encoding import binned, modeled_rows, numbers_of
+from cfguard.auditing.encoding import binned, modeled_groups, modeled_rows, numbers_of
 from cfguard.auditing.findings import Check, Dots, Exhibit, Finding, NotAssessed
 from cfguard.features.groups import Groups
 from cfguard.metrics.by_group import SMALL_GROUP
@@ -26,9 +26,7 @@ def single_proxies(context: AuditContext) -> pd.DataFrame:
     rows, tables = modeled_rows(context), []
     members = {}
     for groups in context.attributes:
-        sizes = np.bincount(groups.codes[rows], minlength=len(groups.labels))
-        codes = [c for c in largest(groups) if min(sizes[c], len(rows) - sizes[c]) >= SMALL_GROUP]
-        if codes:
+        if codes := modeled_groups(groups, rows):
             # With two groups, each is told from the other equally well.
             members[groups] = codes[-1:] if len(groups.labels) == 2 else codes
     for column in context.predictor.columns:
@@ -90,7 +88,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         yield contrasts.finding(
             row,
             "warning" if used else "info",
-            f"{row.feature} is a proxy for {row.attribute}: alone it tells {row.group} from everyone "
+            f"{row.feature} is a proxy for {row.attribute}: alone it tells {row.group} from "
+            "everyone "
             f"else with an AUC of {row.value:.2f} (95% interval {row.low:.2f} to {row.high:.2f}), "
             f"and the model {'uses it' if used else 'was not seen to use it'}.",
             f"Drop {row.feature}, or record why it is needed. Dropping {row.attribute} alone "

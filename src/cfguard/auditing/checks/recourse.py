@@ -8,8 +8,8 @@ import pandas as pd
 from cfguard.auditing import contrasts
 from cfguard.auditing.context import AuditContext
 from cfguard.auditing.findings import Check, Dots, Exhibit, Finding, NotAssessed
+from cfguard.auditing.lineage import wrapper_in
 from cfguard.auditing.predictor import contained
-from cfguard.estimators.recourse import RecourseClassifier
 from cfguard.recourse.advice import Advice
 
 MOST_ROWS = 600
@@ -18,8 +18,8 @@ DEARER = 1.25
 
 
 def advise(context: AuditContext, people: pd.DataFrame) -> Advice:
-    model, predictor = context.model, context.predictor
-    if not isinstance(model, RecourseClassifier):
+    model, predictor = wrapper_in(context.model), context.predictor
+    if model is None:
         raise NotAssessed("It needs advice: wrap the model in a RecourseClassifier.")
     if model.favorable_label != predictor.favorable_label:
         raise NotAssessed("The wrapper's favorable_label is not the audit's. Set it to the same.")
@@ -66,7 +66,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             row,
             "warning",
             f"Advice costs {contrasts.who(row)} {row.in_group:.3g} on average and the others "
-            f"{row.in_others:.3g} (95% interval of the difference {row.low:.3g} to {row.high:.3g}).",
+            f"{row.in_others:.3g} (95% interval of the difference {row.low:.3g} to "
+            f"{row.high:.3g}).",
             "Check which changes this group is asked for, and whether cheaper ones are ruled out.",
         )
 

@@ -8,9 +8,10 @@ from scipy.linalg import solve
 from sklearn.metrics import pairwise_distances
 
 from cfguard.auditing import contrasts
+from cfguard.auditing.checks.direct_use import INEXCUSABLE, luck_of_the_fit
 from cfguard.auditing.checks.permutation_importance import pushes
-from cfguard.auditing.context import AuditContext, largest
-from cfguard.auditing.encoding import design, modeled_rows
+from cfguard.auditing.context import AuditContext
+from cfguard.auditing.encoding import design, modeled_groups, modeled_rows
 from cfguard.auditing.findings import Check, Dots, Exhibit, Finding, NotAssessed
 from cfguard.features.groups import Groups
 from cfguard.metrics.by_group import SMALL_GROUP
@@ -35,8 +36,7 @@ def adjusted_gaps(context: AuditContext) -> pd.DataFrame:
     """
     rows, tables = modeled_rows(context), []
     for groups in context.attributes:
-        sizes = np.bincount(groups.codes[rows], minlength=len(groups.labels))
-        codes = [c for c in largest(groups) if min(sizes[c], len(rows) - sizes[c]) >= SMALL_GROUP]
+        codes = modeled_groups(groups, rows)
         others = context.X.take(rows)[_other_columns(context, groups).index]
         blocks = design(others, min(MOST_TERMS, len(rows) // 5), curves=True)
         terms = np.column_stack([np.ones(len(rows)), *blocks.values()])
@@ -53,7 +53,7 @@ def adjusted_gaps(context: AuditContext) -> pd.DataFrame:
         error = np.maximum(error, decision.std() / np.sqrt(spread))
         error *= np.sqrt(len(rows) / (len(rows) - terms.shape[1]))
         names = {"attribute": groups.name, "group": [groups.labels[code] for code in codes]}
-        table = pd.DataFrame(names | {"n": sizes[codes]} | contrasts.estimate(gap, error))
+        table = pd.DataFrame(names | {"n": inside.sum(axis=0)} | contrasts.estimate(gap, error))
         tables.append(table[member.var(axis=0) > (1 - INSEPARABLE) * inside.var(axis=0)])
     return contrasts.stack(tables)
 
@@ -70,7 +70,13 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         title = "How often a person's nearest neighbor gets the same decision"
         plot = Dots("neighbor", "attribute")
         yield Exhibit("nearest_neighbors", title, pd.DataFrame(pairs), plot, percent=True)
-    found = contrasts.confirmed(table, context.tolerance, sign=-1)
+    # A model that is given the attribute favors some group a little even on fair data.
+    n = table["n"] * len(context.X) / len(modeled_rows(context))
+    luck = luck_of_the_fit(context, n, len(context.X) - n)
+    luck = luck.where(table["attribute"].isin(list(context.own_columns)), 0)
+    error = (table["high"] - table["value"]) / contrasts.Z95
+    bar = (contrasts.critical_z(len(table)) * np.hypot(luck, error)).clip(upper=INEXCUSABLE)
+    found = contrasts.confirmed(table, bar.clip(lower=context.tolerance), sign=-1)
     for row in found.drop_duplicates("attribute").itertuples():
         yield contrasts.finding(
             row,
@@ -105,8 +111,8 @@ CHECK = Check(
     "similar_people",
     "sensitive_attributes",
     run,
-    method="Estimates each group's gap in approvals with the other columns held equal by regression, "
-    "and compares each person's decision with their nearest neighbors'.",
+    method="Estimates each group's gap in approvals with the other columns held equal by "
+    "regression, and compares each person's decision with their nearest neighbors'.",
     kind="similar cases",
     audiences=("engineer", "compliance"),
 )

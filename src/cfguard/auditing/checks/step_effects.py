@@ -31,8 +31,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     changed, paths = {}, {}
     for path, step in steps[:MOST_STEPS]:
         words, stand_in = _stand_in(step)
-        changed[f"{path}: {words}"] = clone(model).set_params(**{path: stand_in})
-        paths[f"{path}: {words}"] = path
+        name = f"{words} ({path})"
+        changed[name], paths[name] = clone(model).set_params(**{path: stand_in}), path
     before, *after = refits.refit_all(context, [(m, rows) for m in (model, *changed.values())])
     fitted = {name: each for name, each in zip(changed, after, strict=True) if each is not None}
     if before is None or not fitted:
@@ -52,8 +52,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         yield contrasts.finding(
             row,
             "warning",
-            f"A preprocessing step widens the {refits.gap_words(context)} for {contrasts.who(row)}. "
-            f"Refitting with {row.model} takes it {refits.trade(row)}.",
+            f"A preprocessing step widens the {refits.gap_words(context)} for "
+            f"{contrasts.who(row)}. Refitting with {row.model} takes it {refits.trade(row)}.",
             f"Change or remove the step {row.feature}.",
         )
 
@@ -75,7 +75,7 @@ def _steps(part: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _stand_in(step: Any) -> tuple[str, Any]:
-    """Return what to try in a step's place. A step that the classifier needs gets its usual rival."""
+    """Return what to try in a step's place. One that is needed gets its usual rival."""
     if isinstance(step, OrdinalEncoder | TargetEncoder):
         one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=50)
         return "one-hot instead", one_hot
@@ -93,14 +93,14 @@ def _stand_in(step: Any) -> tuple[str, Any]:
         return "min-max scaling instead", MinMaxScaler()
     if type(step).__name__.endswith(("Scaler", "Discretizer")):
         return "standard scaling instead", StandardScaler()
-    return "left out", "passthrough"
+    return "a step left out", "passthrough"
 
 
 CHECK = Check(
     "step_effects",
     "preprocessing",
     run,
-    method="Refits the Pipeline with each step left out or replaced by its usual rival. Warns if that "
-    "closes a third of a group's gap at the same accuracy.",
+    method="Refits the Pipeline with each step left out or replaced by its usual rival. Warns if "
+    "that closes a fifth of a group's gap at the same accuracy.",
     kind="model comparison",
 )

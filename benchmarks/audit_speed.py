@@ -1,0 +1,88 @@
+"""The audit's CPU time against fairlearn's bootstrap, and as the data grows.
+
+PYTHONPATH=tests python benchmarks/audit_speed.py [fairlearn] [scale]
+"""
+
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
+from sklearn.metrics import accuracy_score
+from sklearn.model_selection import train_test_split
+
+import public_data
+from cfguard import audit
+from cfguard.metrics.by_group import group_metrics
+from planted_faults import fair_data
+
+METRICS = {
+    "selection_rate": selection_rate,
+    "true_positive_rate": true_positive_rate,
+    "false_positive_rate": false_positive_rate,
+    "accuracy": accuracy_score,
+}
+
+
+def timed(label, function, *args, **options):
+    start = time.process_time()
+    result = function(*args, **options)
+    print(f"| {label} | {time.process_time() - start:.3f} |", flush=True)
+    return result
+
+
+def against_fairlearn():
+    data = public_data.load("adult")
+    X_train, X, y_train, y = train_test_split(data.X, data.y, test_size=0.3, random_state=0)
+    model = public_data.pipeline("lr").fit(X_train, y_train)
+    shared = {"y_true": y, "y_pred": model.predict(X), "sensitive_features": X[["race", "sex"]]}
+    report = timed(
+        "audit, with refits (first call, with its imports)",
+        audit,
+        *(model, X, y),
+        sensitive_features=["race", "sex"],
+        favorable_label=1,
+        X_train=X_train,
+        y_train=y_train,
+    )
+    timed("to_html", report.to_html)
+    timed("explain, one applicant", report.explain, X.index[0])
+    timed(
+        "group_metrics, by name", group_metrics, **shared, favorable_label=1, metrics=list(METRICS)
+    )
+    timed("group_metrics, functions", group_metrics, **shared, favorable_label=1, metrics=METRICS)
+    bootstrap = {"n_boot": 200, "ci_quantiles": [0.025, 0.975], "random_state": 0}
+    timed("MetricFrame(n_boot=200)", MetricFrame, metrics=METRICS, **shared, **bootstrap)
+
+
+def at_scale():
+    rng = np.random.default_rng(0)
+    for n_rows, n_more, n_groups in [
+        (10_000, 0, 4),
+        (100_000, 0, 4),
+        (1_000_000, 0, 4),
+        (100_000, 0, 400),
+        (10_000, 100, 4),
+        (10_000, 1000, 4),
+    ]:
+        X, y = fair_data(n_rows, 0)
+        more = pd.DataFrame(rng.normal(size=(n_rows, n_more))).add_prefix("x")
+        X = X.join(more).assign(ethnicity=rng.integers(n_groups, size=n_rows).astype(str))
+        X_train, y_train = X[:10_000], y[:10_000]
+        model = public_data.pipeline("lr", impute=True).fit(X_train, y_train)
+        timed(
+            f"{n_rows:,} rows, {X.shape[1]:,} columns, {n_groups} by 2 groups",
+            audit,
+            *(model, X, y),
+            sensitive_features=["ethnicity", "sex"],
+            favorable_label=1,
+            X_train=X_train,
+            y_train=y_train,
+        )
+
+
+if __name__ == "__main__":
+    print("| Call | CPU seconds |\n|---|---|")
+    for part in sys.argv[1:] or ["fairlearn", "scale"]:
+        {"fairlearn": against_fairlearn, "scale": at_scale}[part]()

@@ -1,0 +1,217 @@
+"""Each check speaks up about its own fault, and is silent on the same data without it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+    TargetEncoder,
+)
+
+from cfguard import audit
+from public_data import pipeline
+
+
+def changed(split, **columns):
+    """Set columns of both tables to `make(X, y, rng)`."""
+    X_train, X, y_train, y = split
+    rng = np.random.default_rng(1)
+    X_train, X = (
+        table.assign(**{name: make(table, labels, rng) for name, make in columns.items()})
+        for table, labels in [(X_train, y_train), (X, y)]
+    )
+    return X_train, X, y_train, y
+
+
+def against_women(split):
+    X_train, X, y_train, y = split
+    turned = [(table["sex"] == "female") & (table["income"] % 2 == 0) for table in (X_train, X)]
+    return X_train, X, y_train.mask(turned[0], 0), y.mask(turned[1], 0)
+
+
+def encoded(encoder, column, classifier=None):
+    steps = make_column_transformer((encoder, [column]), (StandardScaler(), ["income", "debt"]))
+    return make_pipeline(steps, LogisticRegression() if classifier is None else classifier)
+
+
+def test_biased_labels_show_in_the_data_the_model_and_the_outcomes(fair, run, raised):
+    assert raised(run(fair)) == []
+    report = run(against_women(fair))
+    checks = {"base_rates", "direct_use", "similar_people", "group_metrics", "four_fifths"}
+    assert {(check, "sex", "female") for check in checks} <= set(raised(report))
+    assert report.findings.iloc[0][["check", "severity"]].tolist() == ["four_fifths", "error"]
+    mitigated = report.tables["mitigation"].iloc[0]
+    assert mitigated["value"] < 0.1 < mitigated["audited_model"]
+    agreement = report.tables["nearest_neighbors"].set_index("neighbor")["value"]
+    assert agreement["in another group"] < agreement["in the same group"] - 0.1
+
+
+def test_a_fault_only_at_an_intersection(fair, run, raised):
+    X_train, X, y_train, y = fair
+    options = {"sensitive_features": ["sex", "ethnicity"], "checks": "base_rates"}
+    is_b, is_female = X["ethnicity"] == "B", X["sex"] == "female"
+    y = y.mask(is_b & is_female, 0).mask(is_b & ~is_female, 1)
+    found = raised(run((X_train, X, y_train, y), **options))
+    assert ("base_rates", "sex & ethnicity", "female & B") in found
+
+
+def test_a_rare_class(fair, run, raised):
+    X_train, X, y_train, y = fair
+    rare = y_train.mask(np.arange(len(y_train)) > 60, 1)
+    assert raised(run((X_train, X, rare, y), checks="class_balance")) == [
+        ("class_balance", None, "0")
+    ]
+
+
+@pytest.mark.parametrize(("share", "word"), [(150, "under"), (1.5, "over")])
+def test_sampling_against_a_population(fair, run, raised, share, word):
+    options = {"sensitive_features": "ethnicity", "checks": "sampling"}
+    population = {"A": 55, "B": 25, "C": 15, "D": 5}
+    assert raised(run(fair, **options, reference=population)) == []
+    report = run(fair, **options, reference={"ethnicity": population | {"C": share}})
+    assert raised(report) == [("sampling", "ethnicity", "C")]
+    assert f"{word}-sampled" in report.findings["message"][0]
+
+
+def test_influence_has_a_direction_and_original_names(fair, run):
+    model = pipeline("lr", impute=True)
+    tables = run(fair, model, checks="influential_variables").tables
+    direction = tables["permutation_importance"].set_index("feature")["direction"]
+    assert direction[["income", "debt"]].tolist() == ["higher values help", "higher values hurt"]
+    assert direction["housing"].startswith("own helps most")
+    weights = tables["model_weights"].set_index("term")["value"]
+    own = pd.Series(model["clf"].coef_[0], model["encode"].get_feature_names_out())
+    assert weights["housing = rent"] == own["onehotencoder__housing_rent"]
+    assert weights["debt"] == own["pipeline__debt"]
+    flipped = run(fair, model, favorable_label=0, checks="model_weights").tables["model_weights"]
+    assert flipped.set_index("term")["value"]["debt"] == -weights["debt"]
+
+
+def test_importances_are_summed_by_column(fair, run):
+    model = encoded(OneHotEncoder(), "housing", RandomForestClassifier(5, random_state=0))
+    table = run(fair, model, checks="model_weights").tables["model_weights"].set_index("feature")
+    assert table.loc["housing", "value"] == pytest.approx(model[-1].feature_importances_[:3].sum())
+    assert table.loc["age", "value"] == 0
+
+
+def test_random_explanations_are_neither_faithful_nor_stable(fair, run, raised):
+    def explainer(rows):
+        return np.random.normal(size=rows.shape)  # noqa: NPY002
+
+    found = raised(run(fair, explainer=explainer, checks="local_explanations"))
+    assert [feature for _, feature, _ in found] == ["fidelity", "stability"]
+
+
+def test_explanations_that_credit_a_proxy_are_fairwashing(fair, run, raised):
+    split = changed(
+        fair, height=lambda X, y, rng: rng.normal(size=len(X)) + 4 * (X["sex"] == "male")
+    )
+    options = {"without": ["sex"], "checks": ["fairwashing", "proxies"]}
+    assert [found[:2] for found in raised(run(split, **options))] == [("proxies", "height")]
+    assert ("fairwashing", "sex", "female") in raised(run(against_women(split), **options))
+
+
+def test_columns_that_are_a_proxy_only_together(fair, run, raised):
+    split = changed(fair, a=lambda X, y, rng: rng.random(len(X)) < 0.5)
+    split = changed(split, b=lambda X, y, rng: X["a"] ^ (X["sex"] == "male"))
+    ((check, feature, _),) = raised(run(split, checks="proxies"))
+    assert (check, feature) == ("proxies", "(all other columns)")
+
+
+@pytest.mark.parametrize(
+    ("model", "column", "is_fault"),
+    [
+        (encoded(OrdinalEncoder(), "housing"), "housing", True),
+        (
+            encoded(OrdinalEncoder(categories=[["rent", "other", "own"]]), "housing"),
+            "housing",
+            False,
+        ),
+        (encoded(TargetEncoder(), "ethnicity"), "ethnicity", False),
+        (encoded(OrdinalEncoder(), "sex"), "sex", False),
+        (encoded(StandardScaler(), "code"), "code", True),
+        (encoded(OneHotEncoder(), "code"), "code", False),
+        (
+            encoded(
+                "passthrough", "code", HistGradientBoostingClassifier(categorical_features=[0])
+            ),
+            "code",
+            False,
+        ),
+    ],
+)
+def test_categories_as_numbers(fair, run, raised, model, column, is_fault):
+    split = changed(fair, code=lambda X, y, rng: X["ethnicity"].map("CABD".index).astype(int))
+    report = run(split, model, sensitive_features="ethnicity", checks="nominal_as_number")
+    assert raised(report) == [("nominal_as_number", column, None)] * is_fault
+
+
+def test_preprocessing_done_outside_the_model_is_seen_in_x_raw(fair, raised):
+    _, raw, _, y = fair
+    raw = raw.assign(debt=raw["debt"].mask((raw["sex"] == "female") & (raw["income"] % 2 == 0)))
+    X = raw[["debt", "housing"]].assign(housing=raw["housing"].factorize()[0]).fillna(0)
+    model = LogisticRegression(max_iter=1000).fit(X, y)
+    options = {"sensitive_features": raw["sex"], "favorable_label": 1, "checks": "preprocessing"}
+    assert raised(audit(model, X, y, **options)) == []
+    assert raised(audit(model, X, y, X_raw=raw, **options)) == [
+        ("nominal_as_number", "housing", None),
+        ("missing_values", "debt", "female"),
+        ("imputation", "debt", "female"),
+    ]
+
+
+def test_a_step_that_blurs_one_group_and_widens_its_gap(fair, run, raised):
+    split = changed(
+        fair, merit=lambda X, y, rng: y + 0.3 * rng.normal(size=len(X)) - 9 * (X["sex"] == "female")
+    )
+
+    def model(floor):
+        clip = FunctionTransformer(np.clip, kw_args={"min": floor})
+        steps = make_column_transformer((clip, ["merit"]))
+        return make_pipeline(steps, HistGradientBoostingClassifier(max_iter=10))
+
+    checks = ["information_loss", "step_effects"]
+    assert raised(run(split, model(-99), checks=checks)) == []
+    found = raised(run(split, model(-3), checks=checks))
+    assert found[0] == ("information_loss", "merit", "female")
+    assert found[1][:2] == ("step_effects", "columntransformer__functiontransformer")
+
+
+def test_a_gap_that_no_refit_repeats(fair, raised):
+    X_train, X, y_train, y = fair
+    model = pipeline("lr", impute=True).fit(X_train, against_women(fair)[2])
+    options = {"sensitive_features": "sex", "favorable_label": 1, "checks": "seeds"}
+    report = audit(model, X, y, X_train=X_train, y_train=y_train, **options)
+    assert raised(report) == [("seeds", "sex", "female")]
+
+
+def test_probabilities_that_mean_less_for_one_group(fair, run, raised):
+    report = run(against_women(fair), without=["sex"], checks="calibration")
+    assert raised(report) == [("calibration", "sex", "male")]
+
+
+def test_a_users_metric_is_compared_by_group(fair, run, raised):
+    def approvals(y_true, y_pred):
+        return y_pred.mean()
+
+    options = {"metrics": approvals, "checks": "group_metrics"}
+    assert raised(run(fair, **options)) == []
+    assert ("group_metrics", "sex", "female") in raised(run(against_women(fair), **options))
+
+
+def test_a_low_ratio_in_a_small_group_is_inconclusive(fair, raised):
+    X_train, X, y_train, y = fair
+    model = pipeline("lr", impute=True).fit(X_train, y_train)
+    approved = model.predict(X) == 1
+    groups = np.full(len(X), "many", dtype=object)
+    groups[[*np.flatnonzero(approved)[:2], *np.flatnonzero(~approved)[:6]]] = "few"
+    report = audit(model, X, y, sensitive_features=groups, favorable_label=1, checks="four_fifths")
+    assert raised(report) == []
+    assert "may fail" in report.findings["message"][0]

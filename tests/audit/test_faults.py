@@ -1,0 +1,36 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from planted_faults import FAULTS, audit_fair_data
+from public_data import FOLDER
+
+
+@pytest.mark.parametrize("name", ["compas", "adult"])
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+def test_a_planted_fault_is_named_and_its_control_is_not(load, name, fault):
+    assert fault.is_named(name, load(name), 0, planted=True, checks=fault.check)
+    assert not fault.is_named(name, load(name), 0, planted=False, checks=fault.check)
+
+
+@pytest.mark.parametrize(("kind", "blind"), [("lr", False), ("hgb", True)])
+def test_fair_data_is_clean_on_all_nine_rows(kind, blind):
+    report = audit_fair_data(kind, 3000, 0, blind=blind)
+    assert report.verdict == "No fault found. 9 of 9 rubric rows covered."
+
+
+def test_the_compas_study_gives_the_reference_rates(load, tmp_path):
+    script = Path(__file__).parents[2] / "examples/compas_study.py"
+    command = [sys.executable, script, FOLDER / "compas.csv", "--splits=1", "--reports", tmp_path]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert lines[1].startswith("  African-American: n = 3,175, false positive rate 42.3%")
+    assert "false negative rate 28.5%" in lines[1]
+    assert lines[2].startswith("  Caucasian: n = 2,103, false positive rate 22.0%")
+    assert "false negative rate 49.6%" in lines[2]
+    (pushes,) = (line for line in lines if "Strongest pushes" in line)
+    assert "age_cat = Less than 25" in pushes
+    assert "race = African-American" in pushes
+    assert sum("9 of 9 rubric rows covered" in line for line in lines) == 3
+    assert len(list(tmp_path.glob("*.html"))) == 3
