@@ -1,7 +1,11 @@
+from . import auditing as auditing
 from . import datasets as datasets
 from . import gate as gate
 from . import metrics as metrics
+from .auditing.findings import Check as Check
+from .auditing.findings import Finding as Finding
 from .estimators.commitment import CommitmentClassifier as CommitmentClassifier
+from .estimators.importing import import_advice as import_advice
 from .estimators.recourse import RecourseClassifier as RecourseClassifier
 from .features.alignment import ColumnMap as ColumnMap
 from .features.constraints import Constraints as Constraints
@@ -17,8 +21,11 @@ from .features.terms import Terms as Terms
 from .ledger import Ledger as Ledger
 from .ledger import LedgerError as LedgerError
 from .ledger import TamperedError as TamperedError
+from .metrics.by_group import group_metrics as group_metrics
+from .metrics.follow_through import follow_through as follow_through
 from .metrics.honor import HonorReport as HonorReport
 from .metrics.honor import honor_report as honor_report
+from .metrics.honoring_cost import honoring_cost as honoring_cost
 from .metrics.quality import recourse_quality as recourse_quality
 from .metrics.scorers import fairness_scorer as fairness_scorer
 from .metrics.scorers import honor_scorer as honor_scorer

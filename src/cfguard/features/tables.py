@@ -108,5 +108,5 @@ def same_values(first: pd.Series, second: pd.Series) -> np.ndarray:
     if all(isinstance(s.dtype, np.dtype) and s.dtype.kind in "biuf" for s in (first, second)):
         left, right = first.to_numpy(), second.to_numpy()
         return (left == right) | ((left != left) & (right != right))
-    left, right = (s.to_numpy(dtype=object, na_value=None) for s in (first, second))
+    left, right = (np.where(s.isna(), None, s.to_numpy(dtype=object)) for s in (first, second))
     return np.asarray(left == right, dtype=bool)

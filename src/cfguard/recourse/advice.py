@@ -13,11 +13,11 @@ import pandas as pd
 
 from cfguard.features.regions import Regions
 from cfguard.features.tables import per_row, plain
+from cfguard.features.wording import describe_change, printable
 from cfguard.recourse.checks import Changes
 from cfguard.recourse.engine import Outcome
 from cfguard.recourse.levers import Columns, columns_of, frame_of
 from cfguard.recourse.rules import Rules
-from cfguard.features.wording import describe_change, printable
 
 STATUSES = ("found", "already_favorable", "not_found", "impossible")
 _SHOWN = 10

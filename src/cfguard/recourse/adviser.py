@@ -59,8 +59,7 @@ class Adviser:
         refit: Fit,
         params: dict[str, Any],
         random_state: Any,
-        n_jobs: int | None = None,
-        sample_weight: Any = None,
+        n_jobs: int | None,
     ) -> "Adviser":
         """Note the columns of X, check the options against them, and learn what they call for."""
         check_durability(durability)
@@ -170,9 +169,7 @@ class Adviser:
                 demands.append(Demand(DurableMargin(margins, durability), "survives retraining"))
             if rules.constraints.near_data:
                 real = _needs_fit(self.real, "near_data")
-                demands.append(
-                    Demand(Neighborhood.of(real, rules).margin(), "is close to real data")
-                )
+                demands.append(Demand(Neighborhood(real, rules).margin, "is close to real data"))
                 landmarks = Problem.pose(rules, columns_of(real), {}).origin
             self._engines[key] = Engine(self.models, label, probes, demands, landmarks)
         return self._engines[key]

@@ -39,7 +39,8 @@ class Changes:
     @cached_property
     def costs(self) -> dict[Hashable, np.ndarray]:
         """The cost of each asked change. A one-hot group counts once, under its first dummy."""
-        rules, costs = self.rules, {}
+        rules = self.rules
+        costs: dict[Hashable, np.ndarray] = {}
         for name, changed in self.changed.items():
             if name in rules.computed:
                 continue

@@ -1,32 +1,23 @@
 """Picks the paths that suit a model, runs them, and puts every answer through the final check."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cfguard.features.outcomes import accepts
 from cfguard.recourse.checks import Changes
+from cfguard.recourse.fast import fast_path
 from cfguard.recourse.levers import Columns, columns_of, frame_of
 from cfguard.recourse.margins import JointMargin, ModelMargin
-from cfguard.recourse.fast import fast_path
 from cfguard.recourse.probing import AnyModel, Margin
 from cfguard.recourse.problem import Problem, RowBounds
-from cfguard.recourse.search import Solution
 
 NOTHING_TO_MOVE = "the constraints leave nothing that this person can change"
 PROVED = "no change within the constraints is accepted"
 EXHAUSTED = "the search found no accepted change within the constraints and its budget"
-
-
-class Path(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def solve(self, problem: Problem) -> Solution: ...
 
 
 @dataclass(frozen=True)
@@ -62,6 +53,9 @@ class Outcome:
 
     def close(self, rows: np.ndarray, status: str, reason: str = "", path: str = "") -> None:
         self.status[rows], self.reason[rows], self.path[rows] = status, reason, path
+
+    def close_pending(self, rows: np.ndarray, status: str, reason: str, path: str) -> None:
+        self.close(rows[self.status[rows] == ""], status, reason, path)
 
 
 @dataclass(frozen=True)
@@ -133,22 +127,21 @@ class Engine:
 
     def _settle(self, problem: Problem, batch: Batch, outcome: Outcome) -> None:
         """Give each pending row to one path after another, until its result stands up."""
-        for make_path in (lambda: self.fast, lambda: self._any_model, lambda: self._strict):
-            rows = outcome.pending
-            if not len(rows) or (path := make_path()) is None:
-                continue
-            solution = path.solve(problem.take(rows))
-            tried = (solution.states != problem.origin[rows]).any(axis=1)
-            self._check(problem, batch, outcome, rows, solution.states, tried, path.name)
-            undecided = outcome.status[rows] == ""
-            outcome.close(rows[undecided & solution.proved], *self._no_advice, path.name)
-            if path is not self.fast:  # only an answer that failed the check is worth a new search
-                outcome.close(
-                    rows[undecided & ~tried & ~solution.proved],
-                    "not_found",
-                    self._exhausted,
-                    path.name,
-                )
+        if self.fast is not None and len(rows := outcome.pending):
+            states, proved = self.fast.solve(problem.take(rows))
+            if self.fast.rough:
+                states = self._any_model.trim(problem.take(rows), states)
+            self._check(problem, batch, outcome, rows, states, self.fast.name)
+            outcome.close_pending(rows[proved], *self._no_advice, self.fast.name)
+        for strict in (False, True):
+            if len(rows := outcome.pending):
+                path = self._strict if strict else self._any_model
+                states, proved = path.solve(problem.take(rows))
+                self._check(problem, batch, outcome, rows, states, path.name)
+                outcome.close_pending(rows[proved], *self._no_advice, path.name)
+                # Only an answer that failed the check is worth another search.
+                empty = (states == problem.origin[rows]).all(axis=1)
+                outcome.close_pending(rows[empty], "not_found", self._exhausted, path.name)
         outcome.close(outcome.pending, "not_found", "no candidate passed the final check")
         stuck = (problem.low > problem.high).all(axis=1) & (outcome.status != "already_favorable")
         outcome.close(stuck, "impossible", NOTHING_TO_MOVE)
@@ -160,10 +153,10 @@ class Engine:
         outcome: Outcome,
         rows: np.ndarray,
         states: np.ndarray,
-        tried: np.ndarray,
         path: str,
     ) -> None:
         """The final check: `predict` and the constraints, on exactly the values to be returned."""
+        tried = (states != problem.origin[rows]).any(axis=1)
         # The people's own rows share the call, which for a few rows costs as much as the search.
         owners, n = np.concatenate([rows, rows[tried]]), len(rows)
         written = problem.write(owners, np.vstack([problem.origin[rows], states[tried]]), batch.own)
@@ -173,7 +166,7 @@ class Engine:
         outcome.close(rows[accepted[:n]], "already_favorable")
         if not tried.any():
             return
-        after: dict[Hashable, Any] = {name: values[n:] for name, values in written.items()}
+        after = {name: values[n:] for name, values in written.items()}
         before = {name: values.take(rows[tried]) for name, values in problem.columns.items()}
         changes = Changes(self.rules, before, after)
         valid = accepted[n:] & ~accepted[:n][tried] & changes.allowed()
@@ -202,9 +195,7 @@ class Engine:
         return self._probing(self._margins)
 
     @cached_property
-    def _strict(self) -> AnyModel | None:
-        if all(margin.strict for margin in self._margins):
-            return None
+    def _strict(self) -> AnyModel:
         return self._probing([margin.made_strict() for margin in self._margins])
 
     def _probing(self, margins: Sequence[Margin]) -> AnyModel:

@@ -43,9 +43,9 @@ def floats(values: Any) -> np.ndarray:
 
 def objects(values: Any) -> np.ndarray:
     """Return the values as Python objects, with None for every kind of gap."""
-    if isinstance(values, np.ndarray):
-        return np.where(pd.isna(values), None, values.astype(object))
-    return np.asarray(values.to_numpy(dtype=object, na_value=None))
+    listed = np.array(values.astype(object))
+    listed[pd.isna(values)] = None
+    return listed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -67,13 +67,13 @@ class ModelMargin:
         scores = np.asarray(getattr(self.model, method)(X), dtype=float)
         favorable = favorable_index(self.model.classes_, self.favorable_label)
         if scores.ndim == 2 and scores.shape[1] > 2:
-            scores = np.log(scores + 1e-12) if method == "predict_proba" else scores
+            scores = _log(scores) if method == "predict_proba" else scores
             scores = scores - TIE * np.arange(scores.shape[1])
             return np.asarray(
                 scores[:, favorable] - np.delete(scores, favorable, axis=1).max(axis=1)
             )
         if method == "predict_proba":
-            second = np.log(scores[:, -1] + 1e-12) - np.log(scores[:, 0] + 1e-12)
+            second = _log(scores[:, -1]) - _log(scores[:, 0])
         else:
             second = scores if scores.ndim == 1 else scores[:, -1] - scores[:, 0]
         return np.asarray((second - self.cutoff - TIE) * (1 if favorable else -1))
@@ -89,6 +89,11 @@ class JointMargin:
         margins = np.array([part(rows) for part in self.parts])
         lowest = margins.min(axis=0)
         return np.where(lowest > 0, lowest, np.minimum(margins, 0).sum(axis=0))
+
+
+def _log(probabilities: np.ndarray) -> np.ndarray:
+    # An exact 0 counts as just below the least that 1 - p can show.
+    return np.log(np.where(probabilities > 0, probabilities, 1e-17))
 
 
 def _log_odds(probability: float) -> Any:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from cfguard.recourse import scatter
 from cfguard.recourse.checks import Changes
 from cfguard.recourse.levers import frame_of
 from cfguard.recourse.problem import Problem
-from cfguard.recourse.search import Beam, Best, Effort, Moves, Solution, search, top_per_row
+from cfguard.recourse.search import Beam, Best, Moves, Solution, search, top_per_row, trimmed
 
 Margin = Callable[[pd.DataFrame], np.ndarray]
 
@@ -21,9 +23,10 @@ LADDER = ((0.002, 0.008, 0.03), (0.08, 0.2), (0.5, np.inf))
 # Once it has one: which shares of the cost that is left.
 SHARES = (0.2, 0.5, 0.95)
 SHORTLIST = 6
-JUMPS = 512
-# Rows with at most this many allowed states have them all tried: always, and as a last resort.
-ENUMERATED = (256, 4096)
+# A row with so few allowed states has them all tried.
+FEW_STATES = 256
+# How many scattered states are tried, in turn, for a row that single moves don't help.
+JUMPS = (256, 4096)
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,11 @@ class AnyModel:
     def solve(self, problem: Problem) -> Solution:
         return search(Prober(self.margin, problem, self.landmarks), problem)
 
+    def trim(self, problem: Problem, states: np.ndarray) -> np.ndarray:
+        return trimmed(Prober(self.margin, problem, self.landmarks), problem, states)
+
 
 class Prober:
-    effort = Effort(width=2, rounds=2, repairs=1)
-
     def __init__(self, margin: Margin, problem: Problem, landmarks: np.ndarray | None) -> None:
         self.margin, self.problem, self.landmarks = margin, problem, landmarks
         self.spent = np.zeros(len(problem), dtype=int)
@@ -65,7 +69,7 @@ class Prober:
                 if not allowed.any():
                     continue
                 written = {name: values[allowed] for name, values in written.items()}
-            # float32 hides the last bits, which BLAS computes differently in batches of other sizes.
+            # float32 hides the last bits, which BLAS computes differently in other batches.
             margins[part][allowed] = self.margin(frame_of(written)).astype(np.float32)
         return margins
 
@@ -230,7 +234,7 @@ class Prober:
             with np.errstate(invalid="ignore", divide="ignore"):
                 secant = np.nan_to_num(bad_margin / (bad_margin - good_margin), nan=1.0)[live, None]
             offsets = np.hstack(
-                [np.ceil(secant * width) - [0, 1], np.round(width * [0.25, 0.5, 0.75])]
+                [np.ceil(secant * width) - [0, 1], np.round(width * np.arange(1, 7) / 7)]
             )
             offsets = np.sort(np.clip(offsets, 1, width - 1), axis=1)
             fresh = np.diff(offsets, axis=1, prepend=0) > 0
@@ -248,55 +252,30 @@ class Prober:
         return np.asarray(good * sign)
 
     def exhaust(self, rows: np.ndarray, best: Best) -> np.ndarray:
-        problem, unsolved = self.problem, np.isinf(best.cost[rows])
-        sizes = np.maximum(problem.high[rows] - problem.low[rows] + 1, 0) + 1
-        covered = np.log(sizes).sum(axis=1) <= np.log(
-            np.where(unsolved, ENUMERATED[1], ENUMERATED[0])
-        )
-        waiting: list[Beam] = []
-        todo = np.flatnonzero(covered | unsolved)
-        for k in todo:
-            row = rows[k]
-            states = self._all_states(row, sizes[k]) if covered[k] else self._jumps(row)
-            costs = problem.costs(np.array([row]), states)
-            states = states[
-                ((costs > 0).sum(axis=1) <= problem.max_changes)
-                & (costs.sum(axis=1) < best.cost[row])
-            ]
-            waiting.append(Beam(np.full(len(states), row), states, states[:, 0]))
-            if k == todo[-1] or sum(beam.states.size for beam in waiting) > CELLS_PER_CALL:
-                owners, states, _ = map(np.concatenate, zip(*waiting, strict=True))
-                accepted = self.margins(owners, states) > 0
-                best.offer(owners[accepted], states[accepted])
-                waiting = []
+        log_size = np.log(scatter.choices(self.problem, rows)).sum(axis=1)
+        covered = log_size <= np.log(FEW_STATES)
+        self._try_all(rows[covered], best, scatter.every_state)
+        for count in JUMPS:
+            stuck = np.isinf(best.cost[rows]) & ~covered
+            small = stuck & (log_size <= np.log(count))
+            self._try_all(rows[small], best, scatter.every_state)
+            jumps = partial(scatter.jumps, count=count, landmarks=self.landmarks)
+            self._try_all(rows[stuck & ~small], best, jumps)
+            covered |= small
         return np.asarray(covered)
 
-    def _all_states(self, row: int, sizes: np.ndarray) -> np.ndarray:
-        free = np.flatnonzero(sizes > 1)
-        picks = np.indices(sizes[free].astype(int)).reshape(len(free), int(sizes.prod())).T
-        states = np.tile(self.problem.origin[row], (len(picks), 1))
-        states[:, free] = np.where(
-            picks > 0, self.problem.low[row, free] + picks - 1, states[:, free]
-        )
-        return states
-
-    def _jumps(self, row: int) -> np.ndarray:
-        """Scatter states over a row's room: near and far, sparse and dense, and at its corners."""
-        problem, rng = self.problem, np.random.default_rng(0)
-        origin, low, high = problem.origin[row], problem.low[row], problem.high[row]
-        shape = (JUMPS, len(origin))
-        kind = np.arange(JUMPS)[:, None] % 4
-        share = np.where(kind == 0, rng.integers(0, 2, shape), rng.random(shape))
-        targets = np.minimum(low + np.floor(share * (high - low + 1)), high)
-        nearer = np.round(origin + (targets - origin) * rng.random(shape) ** 4)
-        targets = np.where((kind == 1) & problem.ordered, nearer, targets)
-        changes = np.ceil(
-            min(problem.max_changes, (low <= high).sum()) * rng.random((JUMPS, 1)) ** 0.5
-        )
-        changes[rng.random(JUMPS) < 0.25] = problem.max_changes
-        if self.landmarks is not None:
-            targets = np.vstack([targets, self.landmarks[:JUMPS]])
-            changes = np.vstack([changes, np.full((len(targets) - JUMPS, 1), problem.max_changes)])
-        turn = np.where(low <= high, rng.random(targets.shape), 2).argsort(axis=1).argsort(axis=1)
-        moved = (turn < changes) & (low <= high) & ~np.isnan(targets)
-        return np.where(moved, np.minimum(np.maximum(np.round(targets), low), high), origin)
+    def _try_all(
+        self, rows: np.ndarray, best: Best, propose: Callable[[Problem, int], np.ndarray]
+    ) -> None:
+        problem, owners, waiting = self.problem, [], []
+        for row in rows:
+            states = propose(problem, row)
+            costs = problem.costs(np.array([row]), states)
+            few = (costs > 0).sum(axis=1) <= problem.max_changes
+            waiting.append(states[few & (costs.sum(axis=1) < best.cost[row])])
+            owners.append(np.full(len(waiting[-1]), row))
+            if row == rows[-1] or len(waiting) * states.size > CELLS_PER_CALL:
+                tried, states = np.concatenate(owners), np.concatenate(waiting)
+                accepted = self.margins(tried, states) > 0
+                best.offer(tried[accepted], states[accepted])
+                owners, waiting = [], []

@@ -4,15 +4,19 @@ All rows advance together, so that the scorer gets few, large calls. Every choic
 row and without chance, so a row's advice doesn't depend on the rest of its batch.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from cfguard.recourse.problem import Problem
 
+# States kept per row, and rounds of moves. A row with no answer yet gets three times the rounds.
+WIDTH = 2
+ROUNDS = 6
+SHRINKS = 2
 # A move joins the beam for closing at least this share of the gap, or else as a last resort.
-STRIDES = (0.12, 0.45)
+STRIDES = np.array([0.12, 0.45])
+_STRIDES = STRIDES[[0, 1, 0], None, None, None]
 # Each further change has to save this share of the cost, because short advice is easier to follow.
 SURCHARGE = 0.03
 
@@ -29,7 +33,7 @@ class Beam(NamedTuple):
 
 
 class Moves(NamedTuple):
-    """Where single levers could go, shaped (states, levers, candidates). Unused margins are -inf."""
+    """Where single levers could go, as (states, levers, candidates). Unused margins are -inf."""
 
     positions: np.ndarray
     margins: np.ndarray
@@ -38,13 +42,6 @@ class Moves(NamedTuple):
 class Solution(NamedTuple):
     states: np.ndarray  # the origin where nothing was found
     proved: np.ndarray  # where it is certain that there is nothing to find
-
-
-@dataclass(frozen=True)
-class Effort:
-    width: int  # states kept per row
-    rounds: int  # of moves; rows that have no answer yet get three times as many
-    repairs: int  # times that an answer is taken apart and completed again
 
 
 class Best:
@@ -70,8 +67,6 @@ class Best:
 class Scorer(Protocol):
     """What the search needs to know of a model."""
 
-    effort: Effort
-
     def margins(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
         """Score states. Above 0 means accepted."""
 
@@ -94,24 +89,22 @@ def search(scorer: Scorer, problem: Problem) -> Solution:
     if not (len(refused) and problem.origin.shape[1]):
         return Solution(best.states, proved)
 
-    _climb(scorer, best, start.take(refused), gap, scorer.effort.rounds)
+    _climb(scorer, best, start.take(refused), gap)
     proved[refused] = scorer.exhaust(refused, best)
-    rows = np.flatnonzero(np.isfinite(best.cost))
-    _trim(scorer, best, rows)
-    rows = rows[~proved[rows]]
-    for _ in range(scorer.effort.repairs):
-        before = best.cost.copy()
-        _climb(scorer, best, _taken_apart(scorer, best, rows), gap, 2)
-        rows = np.flatnonzero(best.cost < before)
-        _trim(scorer, best, rows)
+    _trim(scorer, best, np.flatnonzero(np.isfinite(best.cost)))
     return Solution(best.states, proved & np.isinf(best.cost))
 
 
-def _climb(scorer: Scorer, best: Best, beam: Beam, gap: np.ndarray, rounds: int) -> None:
+def trimmed(scorer: Scorer, problem: Problem, states: np.ndarray) -> np.ndarray:
+    """Shrink answers that were found elsewhere. Rows at their origin have none."""
+    best, rows = Best(problem), np.flatnonzero((states != problem.origin).any(axis=1))
+    _trim(scorer, best, best.offer(rows, states[rows]))
+    return best.states
+
+
+def _climb(scorer: Scorer, best: Best, beam: Beam, gap: np.ndarray) -> None:
     """Move one lever at a time toward acceptance, and keep each row's most promising states."""
-    for done in range(1, 3 * rounds + 1):
-        if not len(beam.rows):
-            return
+    for done in range(1, 3 * ROUNDS + 1):
         moves = scorer.moves(beam, best.cost[beam.rows])
         spent = best.problem.costs(beam.rows, beam.states)
         extra = _extra_cost(best.problem, beam, moves, spent)
@@ -120,12 +113,13 @@ def _climb(scorer: Scorer, best: Best, beam: Beam, gap: np.ndarray, rounds: int)
 
         gain = moves.margins - beam.margins[:, None, None]
         useful = (gain > 0) & (moves.margins <= 0) & (total < best.cost[beam.rows, None, None])
-        if done >= rounds:
+        if done >= ROUNDS:
             useful &= np.isinf(best.cost)[beam.rows, None, None]
         if not useful.any():
             return
-        gain = np.where(useful, gain, 0.0)
-        beam = _next_beam(scorer, best, beam, moves, extra, gain, gap)
+        beam = _next_beam(scorer, best, beam, moves, extra, np.where(useful, gain, 0.0), gap)
+        if not len(beam.rows):
+            return
 
 
 def _extra_cost(problem: Problem, beam: Beam, moves: Moves, spent: np.ndarray) -> np.ndarray:
@@ -146,35 +140,35 @@ def _next_beam(
     """Choose among the moves that gain something, by their price per unit of gain."""
     remaining = -beam.margins[:, None, None]
     price = np.where(gain > 0, np.maximum(extra, 0) / np.maximum(gain, 1e-300), np.inf)
-    rankings = [np.where(gain >= stride * remaining, price, np.inf) for stride in STRIDES]
-    runner_up = rankings[0].copy()
-    runner_up[np.arange(len(gain)), rankings[0].min(axis=2).argmin(axis=1)] = np.inf
-    stalled = np.isinf(rankings[0]).all(axis=(1, 2), keepdims=True)
-    boldest = np.where(stalled & (gain > 0), -gain, np.inf)
-    children = [_apply(beam, moves, rank) for rank in (*rankings, runner_up, boldest)]
-    children.append(_stacked(scorer, best.problem, beam, moves, price, gain))
+    # The best bargain per stride, the best on another lever, and failing those the boldest move.
+    ranks = np.where(gain >= _STRIDES * remaining, price, np.inf)
+    each, favorite = np.arange(len(gain)), ranks[0].reshape(len(gain), -1).argmin(axis=1)
+    stalled = np.isinf(ranks[0].reshape(len(gain), -1)[each, favorite])
+    ranks[-1, each, favorite // gain.shape[2]] = np.inf
+    if stalled.any():
+        ranks[0, stalled] = np.where(gain[stalled] > 0, -gain[stalled], np.inf)
+    children = _apply(beam, moves, ranks), _stacked(scorer, best.problem, beam, moves, price, gain)
     pool = Beam(*map(np.concatenate, zip(*children, strict=True)))
 
     accepted = pool.margins > 0
-    _trim(scorer, best, best.offer(pool.rows[accepted], pool.states[accepted]))
+    if accepted.any():
+        _drop_spare(scorer, best, best.offer(pool.rows[accepted], pool.states[accepted]))
     cost = best.problem.costs(pool.rows, pool.states).sum(axis=1)
     closed = np.maximum(1 + pool.margins / gap[pool.rows], 1e-9)
-    hopeful = np.flatnonzero(~accepted & (cost < best.cost[pool.rows]) & np.isfinite(pool.margins))
-    forecast = (cost / closed**POWER).astype(np.float32)
-    return pool.take(
-        hopeful[top_per_row(pool.rows[hopeful], forecast[hopeful], scorer.effort.width)]
-    )
-
-
-POWER = 1.5
+    hopeful = ~accepted & np.isfinite(pool.margins) & (cost < best.cost[pool.rows] * closed)
+    # The first gains come cheapest, so a state that has gone further is worth more than its share.
+    forecast = (cost / closed**3).astype(np.float32)[hopeful]
+    pool = pool.take(hopeful)
+    return pool.take(top_per_row(pool.rows, forecast, WIDTH))
 
 
 def _apply(beam: Beam, moves: Moves, rank: np.ndarray) -> Beam:
-    """Make each state's lowest-ranked move. States whose ranks are all infinite drop out."""
-    flat = rank.reshape(len(rank), -1)
+    """Make each state's lowest-ranked move, if finite. Several rankings may come stacked."""
+    flat = rank.reshape(-1, moves.margins[0].size)
     picks = flat.argmin(axis=1)
-    live = np.flatnonzero(flat[np.arange(len(flat)), picks] < np.inf)
-    levers, slots = np.divmod(picks[live], rank.shape[2])
+    live = (flat[np.arange(len(flat)), picks] < np.inf).nonzero()[0]
+    levers, slots = np.divmod(picks[live], rank.shape[-1])
+    live %= len(beam.rows)
     states = beam.states[live]
     states[np.arange(len(live)), levers] = moves.positions[live, levers, slots]
     return Beam(beam.rows[live], states, moves.margins[live, levers, slots])
@@ -184,18 +178,15 @@ def _stacked(
     scorer: Scorer, problem: Problem, beam: Beam, moves: Moves, price: np.ndarray, gain: np.ndarray
 ) -> Beam:
     """Make several moves at once, cheapest first, until their gains add up to the gap."""
+    each, levers = np.arange(len(gain))[:, None], np.arange(gain.shape[1])
     bargain = price <= 1.2 * price.min(axis=2, keepdims=True)
-    slots = np.where(bargain, gain, 0).argmax(axis=2)[:, :, None]
-    price, gain, positions = (
-        np.take_along_axis(values, slots, axis=2)[:, :, 0]
-        for values in (price, gain, moves.positions)
-    )
+    slots = np.where(bargain, gain, 0).argmax(axis=2)
+    price, gain, positions = (a[each, levers, slots] for a in (price, gain, moves.positions))
     slight = gain < -beam.margins[:, None] * STRIDES[0] / 4
     order = np.lexsort((price, slight), axis=1)
-    gain = np.take_along_axis(gain, order, axis=1)
-    needed = (gain > 0) & (np.cumsum(gain, axis=1) - gain < -1.1 * beam.margins[:, None])
-    chosen = np.empty_like(needed)
-    np.put_along_axis(chosen, order, needed, axis=1)
+    gain = gain[each, order]
+    chosen = np.empty(gain.shape, dtype=bool)
+    chosen[each, order] = (gain > 0) & (gain.cumsum(axis=1) - gain < -1.1 * beam.margins[:, None])
     states = np.where(chosen, positions, beam.states)
     changes = (states != problem.origin[beam.rows]).sum(axis=1)
     live = (chosen.sum(axis=1) > 1) & (changes <= problem.max_changes)
@@ -215,58 +206,50 @@ def _moved(best: Best, rows: np.ndarray, levers: np.ndarray, positions: np.ndarr
 
 
 def _trim(scorer: Scorer, best: Best, rows: np.ndarray) -> None:
-    """Drop and shrink changes until each one is needed, at its full size."""
-    while len(rows):
-        pending = rows
-        while len(pending):
-            pending = _drop_changes(scorer, best, pending)
+    """Shrink the changes that save most by it, and leave none that could be dropped."""
+    _drop_spare(scorer, best, rows)
+    for _ in range(SHRINKS):
+        if not len(rows):
+            return
         owners, levers = _changes(best, rows)
         positions = scorer.retreat(owners, best.states[owners], levers)
         rows = best.offer(owners, _moved(best, owners, levers, positions))
-        rows = rows[(best.states[rows] != best.problem.origin[rows]).sum(axis=1) > 1]
+        rows = _with_several_changes(best, rows)
+        _drop_spare(scorer, best, rows)
+
+
+def _with_several_changes(best: Best, rows: np.ndarray) -> np.ndarray:
+    return rows[(best.states[rows] != best.problem.origin[rows]).sum(axis=1) > 1]
+
+
+def _drop_spare(scorer: Scorer, best: Best, rows: np.ndarray) -> None:
+    while len(rows := _with_several_changes(best, rows)):
+        rows = _drop_changes(scorer, best, rows)
 
 
 def _drop_changes(scorer: Scorer, best: Best, rows: np.ndarray) -> np.ndarray:
     """Undo changes that aren't needed. Return the rows that lost one."""
     origin = best.problem.origin
-    owners, levers = _changes(best, rows[(best.states[rows] != origin[rows]).sum(axis=1) > 1])
+    owners, levers = _changes(best, rows)
     states = _moved(best, owners, levers, origin[owners, levers])
     spare = np.flatnonzero(scorer.margins(owners, states) > 0)
     if not len(spare):
         return spare
     # Also try them together, dearest first, so that a hundred spare changes take few rounds.
-    saving = best.problem.costs(owners[spare], states[spare]).sum(axis=1)
-    spare = spare[np.lexsort((saving, owners[spare]))]
-    owners, levers, states = owners[spare], levers[spare], states[spare]
+    cost = best.problem.costs(owners[spare], states[spare]).sum(axis=1)
+    spare = spare[np.lexsort((cost, owners[spare]))]
+    owners, states = owners[spare], states[spare]
     first = np.searchsorted(owners, owners)
-    undone = np.cumsum(np.eye(origin.shape[1], dtype=np.int32)[levers], axis=0)
-    undone = undone - np.vstack([np.zeros_like(undone[:1]), undone])[first]
     several = np.flatnonzero(np.arange(len(owners)) > first)
-    together = np.where(undone[several] > 0, origin[owners[several]], states[several])
-    works = scorer.margins(owners[several], together) > 0
-    return best.offer(np.r_[owners, owners[several][works]], np.vstack([states, together[works]]))
-
-
-def _taken_apart(scorer: Scorer, best: Best, rows: np.ndarray) -> Beam:
-    """Undo one change of each answer, wholly or by half, so that other levers can replace it."""
-    owners, levers = _changes(best, rows)
-    dearest = -best.problem.costs(owners, best.states[owners])[np.arange(len(owners)), levers]
-    picks = top_per_row(owners, dearest, scorer.effort.width)
-    owners, levers = owners[picks], levers[picks]
-    origin, now = best.problem.origin[owners, levers], best.states[owners, levers]
-    half = now - np.trunc((now - origin) / 2)
-    inside = (half >= best.problem.low[owners, levers]) & (
-        half <= best.problem.high[owners, levers]
-    )
-    halve = best.problem.ordered[levers] & inside & (half != now)
-    undo = (best.states[owners] != best.problem.origin[owners]).sum(axis=1) > 1
-    rows = np.r_[owners[undo], owners[halve]]
-    states = _moved(
-        best, rows, np.r_[levers[undo], levers[halve]], np.r_[origin[undo], half[halve]]
-    )
-    beam = Beam(rows, states, scorer.margins(rows, states))
-    best.offer(rows[beam.margins > 0], states[beam.margins > 0])
-    return beam.take((beam.margins <= 0) & np.isfinite(beam.margins))
+    if len(several):
+        undone = states != best.states[owners]
+        so_far = undone.cumsum(axis=0)
+        undone = (so_far - (so_far - undone)[first])[several] > 0
+        together = np.where(undone, origin[owners[several]], states[several])
+        works = scorer.margins(owners[several], together) > 0
+        owners = np.concatenate([owners, owners[several][works]])
+        states = np.concatenate([states, together[works]])
+    return best.offer(owners, states)
 
 
 def top_per_row(rows: np.ndarray, rank: np.ndarray, most: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from cfguard.recourse.fast.forest import (
     RULE,
     Forest,
     Grid,
+    People,
     cell_at,
     goes_left,
     leads_at,
@@ -31,47 +32,43 @@ _MAX_WAITING = 400
 def branch_and_bound(
     forest: Forest,
     grid: Grid,
-    features: np.ndarray,
-    origin: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
+    people: People,
+    rows: np.ndarray,
     limit: np.ndarray,
-    max_changes: int,
     budget: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's best state under its limit (else its origin), and if the search was whole.
 
     The budget counts visits to nodes.
     """
-    n_levers = origin.shape[1]
-    states, complete = origin.copy(), np.ones(len(origin), dtype=np.bool_)
+    n_levers = people.origin.shape[1]
+    states, complete = np.empty((len(rows), n_levers)), np.ones(len(rows), dtype=np.bool_)
     boxes, state = np.empty((_MAX_WAITING + 1, 3, n_levers)), np.empty(n_levers)
     cells, leads = np.empty((n_levers, 2), dtype=np.int32), np.empty(len(forest.constant))
     stack = np.empty((forest.depth + 2, 2), dtype=np.int32)
-    for row in range(len(origin)):
+    for k, row in enumerate(rows):
+        origin = people.origin[row]
         for lever in range(n_levers):
-            boxes[0, LOW, lever], boxes[0, HIGH, lever], boxes[0, STAY, lever] = (
-                low[row, lever],
-                high[row, lever],
-                1,
-            )
-        waiting, cheapest, left = 1, limit[row] * (1 - 1e-9), budget[row]
+            states[k, lever], boxes[0, STAY, lever] = origin[lever], 1
+            boxes[0, LOW, lever] = people.low[row, lever]
+            boxes[0, HIGH, lever] = people.high[row, lever]
+        waiting, cheapest, left = 1, limit[k] * (1 - 1e-9), budget[k]
         while waiting:
             if left <= 0 or waiting == _MAX_WAITING:
-                complete[row] = False
+                complete[k] = False
                 break
             waiting -= 1
             box = boxes[waiting]
-            cost = _nearest(grid, box, origin[row], cheapest, max_changes, state, cells)
+            cost = _nearest(grid, box, origin, cheapest, people.max_changes, state, cells)
             if cost >= cheapest:
                 continue
-            own = features[row].copy()
-            place(grid, own, state, origin[row])
+            own = people.features[row].copy()
+            place(grid, own, state, origin)
             leads_at(forest, own, leads)
             if leads.min() > 0:
                 cheapest = cost * (1 - 1e-9)
                 for lever in range(n_levers):
-                    states[row, lever] = state[lever]
+                    states[k, lever] = state[lever]
                 continue
             node, visits = _branching_node(forest, own, cells, leads, stack)
             left -= visits + n_levers

@@ -37,6 +37,16 @@ class Grid(NamedTuple):
     ordered: np.ndarray
 
 
+class People(NamedTuple):
+    """A batch: its features as the trees read them, and its room to move."""
+
+    features: np.ndarray
+    origin: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    max_changes: int
+
+
 @njit(cache=True, inline="always")
 def goes_left(value: float, threshold: float, rules: np.ndarray, rule: int) -> bool:
     if value <= threshold:
@@ -116,18 +126,13 @@ def leads_at(forest: Forest, features: np.ndarray, leads: np.ndarray) -> None:
 
 @njit(cache=True, nogil=True)
 def score(
-    forest: Forest,
-    grid: Grid,
-    rows: np.ndarray,
-    states: np.ndarray,
-    features: np.ndarray,
-    origin: np.ndarray,
+    forest: Forest, grid: Grid, people: People, rows: np.ndarray, states: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the leads and the margin of each state."""
     leads, margins = np.empty((len(rows), len(forest.constant))), np.empty(len(rows))
     for k in range(len(rows)):
-        own = features[rows[k]].copy()
-        place(grid, own, states[k], origin[rows[k]])
+        own = people.features[rows[k]].copy()
+        place(grid, own, states[k], people.origin[rows[k]])
         leads_at(forest, own, leads[k])
         margins[k] = margin_of(leads[k])
     return leads, margins

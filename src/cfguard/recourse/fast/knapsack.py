@@ -74,7 +74,7 @@ def close_gaps(
             )
             if bound >= cheapest * (1 - 1e-10):
                 continue
-            changes = np.count_nonzero(picks)
+            changes = int(np.count_nonzero(picks))
             if cost < cheapest * (1 - _TRIFLE * (changes > fewest)):
                 cheapest, fewest = cost, changes
                 for lever in range(n_levers):
@@ -195,7 +195,7 @@ def _relax(
             number = max(number + 1, most[lever] * (start[lever] == start[lever + 1]))
     cost, split, widest, newcomer = bound, -1, 0.0, -1
     while gap >= 0:
-        lever = rates.argmax()
+        lever = int(rates.argmax())
         if rates[lever] == 0:
             return np.inf, np.inf, -1
         gained = _option(start, options, lever, least[lever], GAIN)

@@ -7,6 +7,7 @@ from scipy import linalg, optimize, sparse
 
 from cfguard.recourse.fast.cells import SAMPLES, Table, refine, tabulate
 from cfguard.recourse.fast.knapsack import Effects, close_gaps
+from cfguard.recourse.fast.lookup import Lookup
 from cfguard.recourse.fast.translation import Translation
 from cfguard.recourse.levers import Amount, Lever
 from cfguard.recourse.problem import Problem
@@ -18,11 +19,12 @@ _SLACK = 1e-6
 
 @dataclass(frozen=True)
 class LinearPath:
-    translation: Translation
+    lookup: Lookup
     weights: np.ndarray  # (features, rivals)
     constant: np.ndarray
     owners: sparse.csr_array  # (levers, features)
     effects: tuple[Effects, ...]  # one per rival
+    rough: bool  # whether a curved transform is known only at samples
     name = "linear"
 
     @classmethod
@@ -36,10 +38,15 @@ class LinearPath:
             owners[lever, table.features] = 1
         lines = [_is_line(lever, table) for lever, table in zip(levers, tables, strict=True)]
         effects = tuple(_effects(translation.probes, tables, lines, column) for column in weights.T)
-        return cls(translation, weights, constant, owners.tocsr(), effects)
+        rough = any(
+            ((np.diff(table.positions) > 1) & ~_straight(lever, table)).any()
+            for lever, table in zip(levers, tables, strict=True)
+        )
+        lookup = Lookup(translation, _bins_differ, _straight)
+        return cls(lookup, weights, constant, owners.tocsr(), effects, rough)
 
     def solve(self, problem: Problem) -> Solution:
-        features = self.translation.features(problem.columns)
+        features = self.lookup.features(problem)
         # Indexed by rival, row and lever.
         current = np.array([(self.owners @ (features * column).T).T for column in self.weights.T])
         gaps = (
@@ -60,11 +67,11 @@ class LinearPath:
             beats_all = moved & self._beats_others(rival, closest, problem.origin, current, gaps)
             states[beats_all] = closest[beats_all]
             unsolved &= ~beats_all & ~proved
-        for row in np.flatnonzero(unsolved):
+        for row in np.flatnonzero(unsolved).tolist():
             states[row], proved[row] = self._solve_for_all(
                 problem, row, current[:, row], gaps[:, row]
             )
-        return Solution(states, proved & self.translation.is_monotone)
+        return Solution(states, proved & self.lookup.translation.is_monotone)
 
     def _beats_others(
         self,
@@ -173,6 +180,10 @@ def _is_line(lever: Lever, table: Table) -> bool:
     line = values[0] + share[:, None] * (values[-1] - values[0])
     # Loose enough for float32 columns.
     return bool((np.abs(values - line) <= 1e-6 * np.abs(values).max(axis=0)).all())
+
+
+def _straight(lever: Lever, table: Table) -> np.ndarray:
+    return _is_line(lever, table) | ~_changes(table.values)
 
 
 def _effects(

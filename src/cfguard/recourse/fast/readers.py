@@ -119,7 +119,7 @@ def _read_histogram_boosting(classifier: Any) -> Reading:
     levels = {}
     model = classifier
     if classifier.is_categorical_ is not None:
-        # treelite takes only integer categories, so it gets a copy whose categories are their codes.
+        # treelite takes only integer categories, so it gets a copy that has codes for them.
         model = deepcopy(classifier)
         inner = [part for part in vars(model).values() if isinstance(part, ColumnTransformer)]
         if not inner:

@@ -18,6 +18,7 @@ from cfguard.recourse.fast.forest import (
     RULE,
     Forest,
     Grid,
+    People,
     cell_at,
     goes_left,
     margin_of,
@@ -33,18 +34,14 @@ FINISH, BOLDEST, BARGAINS = range(3)
 def sweep(
     forest: Forest,
     grid: Grid,
+    people: People,
     rows: np.ndarray,
     states: np.ndarray,
-    features: np.ndarray,
-    origin: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
     limit: np.ndarray,
     only: np.ndarray,
-    max_changes: int,
     strides: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions and margins of the best moves. `only` names a state's lever, or is -1."""
+    """Return the best moves' positions and margins. `only` names a state's lever, or is -1."""
     n_levers, n_rivals = states.shape[1], len(forest.constant)
     positions = np.zeros((len(rows), n_levers, BARGAINS + len(strides)))
     margins = np.full(positions.shape, -np.inf)
@@ -52,55 +49,30 @@ def sweep(
     window, cells = np.empty((n_levers, 2)), np.empty((n_levers, 2), dtype=np.int32)
     stack = np.empty((len(grid.first) + 1, 3), dtype=np.int32)
     turns, seen = np.empty(forest.depth + 1, dtype=np.int32), np.empty(n_levers, dtype=np.int32)
-    leads, running, prices = np.empty(n_rivals), np.empty(n_rivals), np.empty(len(strides))
+    leads = np.empty(n_rivals)
     for k in range(len(rows)):
-        row = rows[k]
-        own = features[row].copy()
-        place(grid, own, states[k], origin[row])
-        _affordable(
-            grid,
-            states[k],
-            origin[row],
-            low[row],
-            high[row],
-            limit[k],
-            only[k],
-            max_changes,
-            window,
-            cells,
-        )
+        state, origin, own = states[k], people.origin[rows[k]], people.features[rows[k]].copy()
+        place(grid, own, state, origin)
+        _affordable(grid, people, rows[k], state, limit[k], only[k], window, cells)
         _walk(forest, own, cells, differences, leads, stack, turns, seen)
-        _pick(
-            grid,
-            states[k],
-            origin[row],
-            window,
-            cells,
-            differences,
-            leads,
-            running,
-            strides,
-            prices,
-            positions[k],
-            margins[k],
-        )
+        best = positions[k], margins[k]
+        _pick(grid, state, origin, window, cells, differences, leads, strides, best)
     return positions, margins
 
 
 @njit(cache=True)
 def _affordable(
     grid: Grid,
+    people: People,
+    row: int,
     state: np.ndarray,
-    origin: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
     limit: float,
     only: int,
-    max_changes: int,
     window: np.ndarray,
     cells: np.ndarray,
 ) -> None:
     """Set each lever's first and last affordable position and cell. None: the first is above."""
+    origin, low, high = people.origin[row], people.low[row], people.high[row]
     unit, ordered, first, start = grid.unit_cost, grid.ordered, grid.first, grid.start
     spent, changes = 0.0, 0
     for lever in range(len(state)):
@@ -116,7 +88,7 @@ def _affordable(
                 max(least, np.ceil(origin[lever] - reach)),
                 min(most, np.floor(origin[lever] + reach)),
             )
-        barred = (moved == 0 and changes >= max_changes) or (only >= 0 and only != lever)
+        barred = (moved == 0 and changes >= people.max_changes) or (only >= 0 and only != lever)
         if barred or least > most or not (ordered[lever] or reach > 1):
             cells[lever, 0], cells[lever, 1] = 1, 0
             continue
@@ -136,7 +108,7 @@ def _walk(
     turns: np.ndarray,
     seen: np.ndarray,
 ) -> None:
-    """Set the state's leads, and add to `differences`. A lever's cells lie there at cell + lever."""
+    """Set the state's leads, and add to `differences`, where a cell lies at cell + lever."""
     nodes, thresholds, rules, cuts, leaf_leads = (
         forest.nodes,
         forest.thresholds,
@@ -203,14 +175,12 @@ def _pick(
     cells: np.ndarray,
     differences: np.ndarray,
     leads: np.ndarray,
-    running: np.ndarray,
     strides: np.ndarray,
-    prices: np.ndarray,
-    positions: np.ndarray,
-    margins: np.ndarray,
+    best: tuple[np.ndarray, np.ndarray],
 ) -> None:
     """Add up the differences, keep each lever's best moves, and leave `differences` at zero."""
     first, last, now = grid.first, grid.last, margin_of(leads)
+    (positions, margins), running, prices = best, np.empty(len(leads)), np.empty(len(strides))
     for lever in range(len(state)):
         if cells[lever, 0] > cells[lever, 1]:
             continue

@@ -84,7 +84,7 @@ def _translate(model: Any, favorable_label: Any, X: Any) -> Part:
     rivals = identity[:, [favorable]] - identity[:, others]
     ties = np.where(favorable < others, TIE, -TIE)
     sign = 1 if favorable else -1
-    constants = [
+    constants: list[Any] = [
         sign * (TIE - _in_scores(reading, transformed, on_proba, cutoff))
         for on_proba, cutoff in anatomy.cutoffs()
     ]

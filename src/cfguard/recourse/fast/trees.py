@@ -7,12 +7,14 @@ import numpy as np
 
 from cfguard.recourse.fast import forest as flat
 from cfguard.recourse.fast.boxes import branch_and_bound
-from cfguard.recourse.fast.cells import Table, refine, tabulate
-from cfguard.recourse.fast.forest import Forest, Grid
+from cfguard.recourse.fast.cells import Differ, Table, refine, tabulate
+from cfguard.recourse.fast.forest import Forest, Grid, People
+from cfguard.recourse.fast.lookup import Lookup
 from cfguard.recourse.fast.sweep import FINISH, sweep
 from cfguard.recourse.fast.translation import Translation
+from cfguard.recourse.levers import Lever
 from cfguard.recourse.problem import Problem
-from cfguard.recourse.search import STRIDES, Beam, Best, Effort, Moves, Solution, search
+from cfguard.recourse.search import STRIDES, Beam, Best, Moves, Solution, search
 
 # Visits to nodes that branch and bound gets per row: to find an answer or rule one out, and to
 # improve on one. It improves only ensembles that are small enough for it to finish.
@@ -23,10 +25,11 @@ IMPROVE_TREES = 32
 
 @dataclass(frozen=True)
 class TreePath:
-    translation: Translation
+    lookup: Lookup
     forest: Forest
     grid: Grid
     name = "trees"
+    rough = False
 
     @classmethod
     def build(cls, translation: Translation) -> "TreePath":
@@ -35,26 +38,27 @@ class TreePath:
         tables = refine(translation, tabulate(translation), differ)
         grid = _grid(translation.probes, tables, [differ(t.features, t.values) for t in tables])
         forest = _with_cuts(forest, grid, tables, sum(p.n_features for p in translation.parts))
-        origin, rows = translation.probes.origin, np.arange(len(translation.probes))
+        probes, rows = translation.probes, np.arange(len(translation.probes))
         constant = translation.calibrate(
-            lambda z: flat.score(forest, grid, rows, origin, z, origin)[0]
+            lambda features: flat.score(
+                forest, grid, _people(probes, features), rows, probes.origin
+            )[0]
         )
-        return cls(translation, forest._replace(constant=constant), grid)
+        lookup = Lookup(translation, differ, partial(_within_a_cell, differ))
+        return cls(lookup, forest._replace(constant=constant), grid)
 
     def solve(self, problem: Problem) -> Solution:
         states, proved = search(Sweeper(self, problem), problem)
-        return Solution(states, proved & self.translation.is_monotone)
+        return Solution(states, proved & self.lookup.translation.is_monotone)
 
 
 class Sweeper:
-    effort = Effort(width=2, rounds=4, repairs=1)
-
     def __init__(self, path: TreePath, problem: Problem) -> None:
-        self.model, self.problem = (path.forest, path.grid), problem
-        self.features = path.translation.features(problem.columns)
+        self.forest, self.grid, self.problem = path.forest, path.grid, problem
+        self.people = _people(problem, path.lookup.features(problem))
 
     def margins(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
-        return flat.score(*self.model, rows, states, self.features, self.problem.origin)[1]
+        return flat.score(self.forest, self.grid, self.people, rows, states)[1]
 
     def moves(self, beam: Beam, limit: np.ndarray) -> Moves:
         return self._sweep(beam.rows, beam.states, limit, np.full(len(limit), -1))
@@ -67,15 +71,11 @@ class Sweeper:
 
     def exhaust(self, rows: np.ndarray, best: Best) -> np.ndarray:
         problem, complete = self.problem, np.zeros(len(rows), dtype=bool)
-        small = len(self.model[0].roots) <= IMPROVE_TREES
+        small = len(self.forest.roots) <= IMPROVE_TREES
         budget = np.where(np.isinf(best.cost[rows]), RESCUE_BUDGET, IMPROVE_BUDGET * small)
         if len(rows := rows[budget > 0]):
-            arrays = (
-                a[rows]
-                for a in (self.features, problem.origin, problem.low, problem.high, best.cost)
-            )
             states, complete[budget > 0] = branch_and_bound(
-                *self.model, *arrays, problem.max_changes, budget[budget > 0]
+                self.forest, self.grid, self.people, rows, best.cost[rows], budget[budget > 0]
             )
             found = (states != problem.origin[rows]).any(axis=1)
             best.offer(rows[found], states[found])
@@ -84,9 +84,14 @@ class Sweeper:
     def _sweep(
         self, rows: np.ndarray, states: np.ndarray, limit: np.ndarray, only: np.ndarray
     ) -> Moves:
-        problem, only = self.problem, np.ascontiguousarray(only)
-        room = (problem.origin, problem.low, problem.high, limit, only, problem.max_changes)
-        return Moves(*sweep(*self.model, rows, states, self.features, *room, np.array(STRIDES)))
+        only = np.ascontiguousarray(only)
+        return Moves(
+            *sweep(self.forest, self.grid, self.people, rows, states, limit, only, STRIDES)
+        )
+
+
+def _people(problem: Problem, features: np.ndarray) -> People:
+    return People(features, problem.origin, problem.low, problem.high, problem.max_changes)
 
 
 def _flatten(translation: Translation) -> Forest:
@@ -139,7 +144,7 @@ def _edges(forest: Forest) -> dict[int, np.ndarray]:
     for feature, nodes in zip(features, np.split(order, starts[1:]), strict=True):
         thresholds = forest.thresholds[nodes]
         n_codes = forest.rules[forest.nodes[nodes, flat.RULE] + 2].max()
-        between_codes = np.nextafter(np.arange(n_codes + 1.0), -np.inf) if n_codes else []
+        between_codes = np.nextafter(np.arange(n_codes + bool(n_codes), dtype=float), -np.inf)
         edges[int(feature)] = np.unique(
             np.r_[thresholds[~np.isnan(thresholds)], between_codes, np.inf]
         )
@@ -154,6 +159,10 @@ def _cross_an_edge(
         # Dummies that no tree reads still count, or a bin between two of them could be missed.
         crossed |= np.diff(np.searchsorted(edges.get(feature, [0.5]), column)) != 0
     return crossed
+
+
+def _within_a_cell(differ: Differ, lever: Lever, table: Table) -> np.ndarray:
+    return ~differ(table.features, table.values)
 
 
 def _grid(probes: Problem, tables: list[Table], crossings: list[np.ndarray]) -> Grid:

@@ -1,1 +1,0 @@
-from cfguard.features.wording import describe_change, describe_value  # noqa: F401
