@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from scipy.stats import linregress
-from sklearn.base import clone
 
 import public_data
 from cfguard import Ledger, Terms, honor_report
@@ -26,7 +25,7 @@ def run_cell(dataset, kind, seed):
             model.fit(X_fit, y_fit, as_of=now)
             if number:
                 ours = model.predict(X_test)
-                plain = clone(model.estimator).fit(X_fit, y_fit).predict(X_test)
+                plain = model.adviser_.models[-1].predict(X_test)  # the fit without commitments
                 approved = [(each == data.favorable_label).mean() for each in (ours, plain)]
                 report = honor_report(model, ledger, as_of=now)
                 yield {

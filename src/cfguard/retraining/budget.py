@@ -112,10 +112,16 @@ class Referee:
         self.extra_fits = 0
         self._folds: list[_Fold] = []
 
-    def on_training_rows(self, model: Any) -> Comparison:
+    def on_training_rows(self, model: Any, max_loss: float | None) -> Comparison:
+        """Compare on a sample, or on all rows where the sample alone would end the retraining."""
         rows = self.sample
         decisions = self.plain_decisions if model is self._plain else rows.decisions(model)
-        return Comparison("training", rows.y, rows.weights, self.plain_decisions, decisions)
+        sampled = Comparison("training", rows.y, rows.weights, self.plain_decisions, decisions)
+        if rows is self._all or sampled.within(max_loss):
+            return sampled
+        rows = self._all
+        plain, retrained = rows.decisions(self._plain), rows.decisions(model)
+        return Comparison("training", rows.y, rows.weights, plain, retrained)
 
     def confirm(self, first: Comparison, added: Added, max_loss: float | None) -> Comparison:
         """Return `first` where training rows can be trusted, and else a held-out comparison."""

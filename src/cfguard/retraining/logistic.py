@@ -23,16 +23,18 @@ from cfguard.retraining.refitting import sole_classifier
 
 MAX_FEATURES = 1000
 MAX_ROWS = 5000  # the furthest short, of those that are solved for at once
-NEWTON_STEPS = 3
-FIRST_MARGIN = 0.02  # in log-odds. It doubles with each refit, to outgrow the solver's tolerance.
-SAFETY = 0.02  # of each shortfall, since the likelihood is taken from a sample of the real rows
+NEWTON_STEPS = 4
+# In standard deviations of the log-odds. It doubles with each refit, to outgrow solver tolerance.
+FIRST_MARGIN = 0.02
+SAFETY = 0.01  # of each shortfall, since the likelihood is taken from a sample of the real rows
 
 
 class LogisticPressure:
     """Solves for the weights anew after each refit, correcting for what the last ones missed."""
 
-    def __init__(self, promises: Promises, plain: Any, referee: Referee) -> None:
-        self._promises = promises
+    def __init__(self, promises: Promises, plain: Any, referee: Referee, spare: float) -> None:
+        """`spare` is the share of the regions' draws that may be left refused: the costliest."""
+        self._promises, self._spare = promises, spare
         self._encode, classifier = sole_classifier(plain)
         self._positive = classifier.classes_[1]
         self._real = _with_intercept(self._encode(referee.sample.X))
@@ -41,7 +43,7 @@ class LogisticPressure:
         self._penalty = max(1 / classifier.C / weights.mean(), 1e-6)
         scores = self._real @ _coefficients(classifier)
         self._boundary = _boundary(scores, referee.plain_decisions == self._positive)
-        self._margin = FIRST_MARGIN
+        self._margin = FIRST_MARGIN * max(float(scores.std()), 0.1)
         self._rows, self._owners = promises.points.iloc[:0], np.empty(0, dtype=int)
         self._weights = np.empty(0)
 
@@ -71,22 +73,28 @@ class LogisticPressure:
         self._margin *= 2
 
         present_pull = features[:pressed].T @ (self._weights * expit(-scores[:pressed]))
-        chosen = np.argsort(scores - aims)[:MAX_ROWS]
-        pulls = self._pulls(features[chosen], aims[chosen], coefficients, present_pull)
-        if pulls is None:
+        draws = np.arange(pressed + probe.n_points, len(rows))
+        pulls = self._pulls(features, aims, draws, coefficients, present_pull)
+        if pulls is None or not pulls.any():
             return None
-        active = chosen[pulls > 0]
+        active = np.flatnonzero(pulls)
         self._rows, self._owners = rows.iloc[active], owners[active]
         # A row pulls on the coefficients with its weight times its error.
-        self._weights = pulls[pulls > 0] / expit(-aims[active])
+        self._weights = pulls[active] / expit(-aims[active])
         return Added(promises.present(self._rows), promises.labels[self._owners], self._weights)
 
     def _pulls(
-        self, features: np.ndarray, aims: np.ndarray, start: np.ndarray, present_pull: np.ndarray
+        self,
+        features: np.ndarray,
+        aims: np.ndarray,
+        draws: np.ndarray,
+        start: np.ndarray,
+        present_pull: np.ndarray,
     ) -> np.ndarray | None:
         """Newton steps from `start`, where the real rows resist with `present_pull`."""
         real, weights, coefficients = self._real, self._real_weights, start
         at_start = expit(real @ start)
+        spared = draws  # at first all, to see which ones the points alone would leave behind
         for _ in range(NEWTON_STEPS):
             chances = expit(real @ coefficients)
             resistance = present_pull + real.T @ (weights * (chances - at_start))
@@ -95,11 +103,18 @@ class LogisticPressure:
             # A ridge relative to each diagonal entry keeps collinear, unscaled columns solvable.
             root = cholesky(curvature + np.diag(self._penalty + 1e-10 * curvature.diagonal()))
             released = coefficients - cho_solve((root, False), resistance)
-            directions = solve_triangular(root, features.T, trans="T")
-            pulls = _least_pulls(directions, aims - features @ released)
-            if pulls is None:
-                break
+            needs = aims - features @ released
+            binding = np.setdiff1d(np.arange(len(aims)), spared)
+            binding = binding[
+                np.argsort(features[binding] @ coefficients - aims[binding])[:MAX_ROWS]
+            ]
+            directions = solve_triangular(root, features[binding].T, trans="T")
+            if (solved := _least_pulls(directions, needs[binding])) is None:
+                return None
+            pulls = np.bincount(binding, solved, len(aims))
             coefficients = released + cho_solve((root, False), features.T @ pulls)
+            worst_first = draws[np.argsort((features @ coefficients - aims)[draws])]
+            spared = worst_first[: int(self._spare * len(draws))]
         return pulls
 
 
@@ -110,7 +125,7 @@ def _least_pulls(directions: np.ndarray, needs: np.ndarray) -> np.ndarray | None
         solution, residual = nnls(np.vstack([directions, needs]), target)
     except RuntimeError:  # out of iterations
         return None
-    return solution / residual**2 if residual > 1e-6 and solution.any() else None
+    return solution / residual**2 if residual > 1e-6 else None
 
 
 def _boundary(scores: np.ndarray, accepted: np.ndarray) -> float:

@@ -21,7 +21,12 @@ MAX_SOLVED_REFITS = 3
 MAX_STEPS_BACK = 4
 
 Stop = Literal[
-    "no commitments", "target met", "frozen model", "one augmented fit", "max_accuracy_loss", "max_refits"
+    "no commitments",
+    "target met",
+    "frozen model",
+    "one augmented fit",
+    "max_accuracy_loss",
+    "max_refits",
 ]
 
 
@@ -100,7 +105,9 @@ class Retraining:
     def _solved(self, points_only: bool = False) -> Iterator[Added]:
         if self.goal.rebalance or not LogisticPressure.suits(self.plain):
             return
-        solver = LogisticPressure(self.promises, self.plain, self.referee)
+        # Less than half of what the goal allows, since other draws will judge the result.
+        spare = 0.4 * (1 - self.goal.honor_rate + REGION_SLACK)
+        solver = LogisticPressure(self.promises, self.plain, self.referee, spare)
         model, probe = self.plain, self._plain_probe
         for _ in range(MAX_SOLVED_REFITS):
             if not (added := solver.solve(model, probe.points() if points_only else probe)):
@@ -137,8 +144,9 @@ class Retraining:
 
     def _judge(self, model: Any, added: Added | None, binding: bool = True) -> Attempt:
         probe = Probe.of(model, self.promises, self._rng)
-        comparison, limit = self.referee.on_training_rows(model), self.goal.max_accuracy_loss
-        if added and binding:
+        limit = self.goal.max_accuracy_loss if binding else None
+        comparison = self.referee.on_training_rows(model, limit)
+        if added:
             comparison = self.referee.confirm(comparison, added, limit)
         target = self.goal.honor_rate
         attempt = Attempt(
