@@ -10,8 +10,7 @@ import pandas as pd
 import sqlalchemy as sa
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from cfguard import Constraints, RecourseClassifier
-from cfguard.estimators.importing import import_advice
+from cfguard import Constraints, RecourseClassifier, import_advice
 from cfguard.features.tables import as_frame
 
 POSTGRES_URL = os.environ.get("CFGUARD_TEST_POSTGRES_URL")

@@ -16,8 +16,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from cfguard import Ledger, Terms
-from cfguard.features.terms import Condition
+from cfguard import Condition, Ledger, Terms
 from ledger_cases import POSTGRES_URL, day, lender, people, postgres_schema, sqlite_file
 
 EXAMPLES = int(os.environ.get("CFGUARD_TEST_HISTORIES", "12"))

@@ -7,9 +7,8 @@ import pytest
 from sklearn.frozen import FrozenEstimator
 
 import public_data
-from cfguard import Constraints, RecourseClassifier, honor_report
+from cfguard import ColumnMap, Constraints, RecourseClassifier, honor_report
 from cfguard.datasets import make_lending
-from cfguard.features.alignment import ColumnMap
 from ledger_cases import day, lender, people, promise, training
 
 

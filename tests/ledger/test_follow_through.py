@@ -2,10 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cfguard import Terms
-from cfguard.features.selection import ByCertainty
-from cfguard.metrics.follow_through import follow_through
-from cfguard.metrics.honoring_cost import honoring_cost
+from cfguard import ByCertainty, Terms, follow_through, honoring_cost
 from ledger_cases import day, lender, people, promise
 
 

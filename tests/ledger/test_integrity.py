@@ -9,8 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cfguard import Ledger, Terms
-from cfguard.features.selection import ByCertainty
+from cfguard import ByCertainty, Ledger, Terms
 from cfguard.ledger import LedgerError, TamperedError, tables
 from ledger_cases import day, lender, people, promise, run_sql
 

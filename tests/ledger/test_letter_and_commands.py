@@ -4,11 +4,8 @@ import re
 import pandas as pd
 import pytest
 
-from cfguard import Constraints, Ledger, Terms
+from cfguard import Condition, Constraints, Ledger, ShareByKind, Terms, letter
 from cfguard.cli import main
-from cfguard.features.selection import ShareByKind
-from cfguard.features.terms import Condition
-from cfguard.report.letter import letter
 from ledger_cases import day, lender, people, promise, run_sql
 
 

@@ -6,9 +6,15 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from cfguard import CommitmentClassifier, Terms, honor_report
-from cfguard.features.selection import ByCertainty, Lottery, ShareByKind
-from cfguard.features.terms import Condition
+from cfguard import (
+    ByCertainty,
+    CommitmentClassifier,
+    Condition,
+    Lottery,
+    ShareByKind,
+    Terms,
+    honor_report,
+)
 from ledger_cases import day, lender, people, promise, training
 
 PROSPECT = Terms(

@@ -11,8 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cfguard import Constraints, Ledger
-from cfguard.report.letter import letter
+from cfguard import Constraints, Ledger, letter
 from ledger_cases import day, lender, people, promise
 
 ODD = pd.DataFrame(

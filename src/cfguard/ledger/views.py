@@ -108,29 +108,19 @@ def commitment(connection: sa.Connection, held: Records) -> Commitment:
 def owed_by(held: Records, columns: Any, bands: Bands | None) -> pd.DataFrame:
     """Count the open commitments of each group, and those among them that are owed."""
     names = list(columns) if isinstance(columns, list | tuple) else [columns]
-    parts = []
+    if held.rows.empty:
+        return pd.DataFrame({"n": [], "owed": [], "rate": []})
+    parts, known = [], dict[Hashable, Any]()
     for layout, rows, regions in held.by_layout():
         groups = layout.decode_attributes(rows["attributes"].tolist())
-        known: dict[Hashable, Any] = {
-            "advice": advice_kinds(regions.asked),
-            **regions.before,
-            **groups,
-        }
-        parts.append(
-            (
-                known,
-                pd.DataFrame({n: known[n] for n in names if n in known}, groups.index).set_axis(
-                    rows.index
-                ),
-            )
-        )
-    if not parts:
-        return pd.DataFrame({"n": [], "owed": [], "rate": []})
-    people = pd.concat([part for _, part in parts]).sort_index()
+        known = {"advice": advice_kinds(regions.asked), **regions.before, **groups}
+        part = pd.DataFrame({name: known[name] for name in names if name in known}, groups.index)
+        parts.append(part.set_axis(rows.index))
+    people = pd.concat(parts).sort_index()
     if unknown := [name for name in names if name not in people]:
         raise ValueError(
             f"The open commitments have no column {unknown[0]!r}. They have "
-            f"{shorten(parts[-1][0], most=30)}."
+            f"{shorten(known, most=30)}."
         )
     split = read_groups(people, people, bands)
     owed = np.bincount(split.codes, weights=held.rows["owed"]).astype(int)
