@@ -18,7 +18,7 @@ from sklearn.ensemble import (
     StackingClassifier,
     VotingClassifier,
 )
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
@@ -38,6 +38,7 @@ from public_data import pipeline
 
 pytestmark = pytest.mark.filterwarnings(
     "error::cfguard.retraining.report.BrokenCommitmentsWarning",
+    "ignore::FutureWarning:sklearn.linear_model.*",
     "ignore::sklearn.exceptions.ConvergenceWarning",
 )
 TEXT = ["sex", "region", "housing"]
@@ -69,8 +70,12 @@ CLASSIFIERS = {
     "forest": pipeline(forest()),
     "balanced forest": pipeline(forest(max_depth=8, class_weight="balanced_subsample")),
     "early stopping": pipeline(HistGradientBoostingClassifier(early_stopping=True, random_state=0)),
+    "balanced boosting": pipeline(
+        HistGradientBoostingClassifier(max_iter=20, class_weight="balanced")
+    ),
+    "inner cv": pipeline(LogisticRegressionCV(Cs=2, cv=2, scoring="neg_log_loss")),
     "tree": pipeline(DecisionTreeClassifier(max_depth=6, random_state=0)),
-    "bagging": pipeline(BaggingClassifier(DecisionTreeClassifier(max_depth=6), 5, random_state=0)),
+    "bagging": pipeline(BaggingClassifier(DecisionTreeClassifier(max_depth=6), 25, random_state=0)),
     "calibrated": CalibratedClassifierCV(pipeline("lr"), cv=2),
     "calibrated knn": pipeline(CalibratedClassifierCV(KNeighborsClassifier(15), cv=2)),
     "stacked": StackingClassifier(members(), cv=2),
@@ -104,7 +109,7 @@ def test_honors_its_commitments(name, promise, later):
     assert model.retrain_report_.region_rate >= 0.95
 
 
-@pytest.mark.parametrize("name", ["stacked", "soft voting", "calibrated", "early stopping"])
+@pytest.mark.parametrize("name", ["stacked", "soft voting", "calibrated", "balanced boosting"])
 def test_text_labels(name, promise, later):
     model = promise(CLASSIFIERS[name], labels=("refuse", "approve"))
     assert kept_share(model.fit(later[0], later[1].map({0: "refuse", 1: "approve"}))) >= 0.99
@@ -156,6 +161,17 @@ def test_users_weights_and_groups_give_one_result_with_routing_on_and_off(inner,
             assert kept_share(model) >= 0.99
             scores.append(model.predict_proba(X))
     np.testing.assert_allclose(*scores)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("name", ["calibrated", "stacked", "tuned threshold", "search"])
+def test_users_weights_need_no_prefix_and_no_routing(name, issuer, later):
+    X, y = later
+    model = clone(issuer).set_params(estimator=CLASSIFIERS[name])
+    unweighted = model.fit(X, y).predict_proba(X)
+    model.fit(X, y, sample_weight=np.where(X["sex"] == "male", 1.0, 3.0))
+    assert kept_share(model) >= 0.99
+    assert not np.allclose(model.predict_proba(X), unweighted)
 
 
 def test_commitments_shape_neither_preprocessing_nor_tuning(issuer, later):

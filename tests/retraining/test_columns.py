@@ -46,7 +46,9 @@ CHANGES = {
 @pytest.mark.parametrize("name", CHANGES)
 def test_commitments_still_apply(name, issuer, later, points):
     change, (X, y) = CHANGES[name], later
-    model = clone(issuer).set_params(estimator=by_name(), constraints=None).fit(change(X), y.to_numpy())
+    model = (
+        clone(issuer).set_params(estimator=by_name(), constraints=None).fit(change(X), y.to_numpy())
+    )
     assert (model.predict(change(points)) == 1).all()
     bare = by_name().fit(change(X), y.to_numpy())
     assert honor_report(bare, issuer.ledger).rate == bare.predict(change(points)).mean() < 0.9
@@ -80,6 +82,12 @@ def test_an_added_column_serves_old_and_new_commitments(promise, later):
     new = model.issue(X[:50], subject_ids=[f"new-{i}" for i in range(50)]).counterfactuals
     model.fit(X[500:], y[500:])
     assert (model.predict(pd.concat([old.assign(burden=burden), new])) == 1).all()
+
+
+def test_a_model_that_cannot_read_an_old_level_says_where_it_met_it(issuer, later):
+    X, y = later
+    with pytest.raises(ValueError, match=r"(?s)rural.*open commitments"):
+        clone(issuer).set_params(estimator=by_name()).fit(X.replace("rural", "city"), y)
 
 
 def test_a_column_map_must_be_one(issuer, later):

@@ -19,12 +19,12 @@ from cfguard.features.schema import cast_column
 from cfguard.features.tables import to_container
 from cfguard.features.times import When
 from cfguard.ledger import as_ledger
-from cfguard.retraining.outcomes import facts_of, grouped, measure, people_of
+from cfguard.retraining.outcomes import HonorRates, facts_of, grouped, measure, people_of
 from cfguard.retraining.promises import Promises
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class HonorReport:
+class HonorReport(HonorRates):
     """Whether a model's own `predict` gives each open commitment the label that was promised.
 
     Attributes
@@ -40,26 +40,6 @@ class HonorReport:
     as_of: datetime
     ledger_head: str
     _owed: Commitments
-
-    @property
-    def n_commitments(self) -> int:
-        return len(self.commitments)
-
-    @property
-    def rate(self) -> float:
-        """The share of commitments honored at the advised point. NaN if there are none."""
-        return float(self.commitments["honored"].mean())
-
-    @property
-    def region_rate(self) -> float:
-        """The share of likely returns that are accepted: people who overshoot or drift a little."""
-        return float(self.commitments["region_rate"].mean())
-
-    @property
-    def broken(self) -> pd.DataFrame:
-        """The commitments that the model refuses, the least certain first."""
-        refused = self.commitments[~self.commitments["honored"]]
-        return refused.drop(columns="honored").sort_values("certainty", kind="stable")
 
     @property
     def people(self) -> pd.DataFrame:
@@ -106,14 +86,14 @@ def honor_report(
     if owed:
         (outcomes,) = measure(promises_for(model, owed, column_map), model)
     else:
+        if isinstance(model, BaseEstimator) and hasattr(model, "fit"):
+            check_is_fitted(model)  # with commitments, its own `predict` says so
         outcomes = pd.DataFrame({"honored": np.empty(0, bool), "region_rate": [], "certainty": []})
     return HonorReport(pd.concat([facts_of(owed), outcomes], axis=1), owed.as_of, owed.head, owed)
 
 
 def promises_for(model: Any, owed: Commitments, column_map: ColumnMap | None = None) -> Promises:
     """State commitments in the columns, dtypes and container that a fitted model expects."""
-    if isinstance(model, BaseEstimator):
-        check_is_fitted(model)
     mapping = as_column_map(column_map or setting_of(model, "column_map"))
     outermost = getattr(model, "best_estimator_", model)
     if hasattr(outermost, "adviser_"):

@@ -100,7 +100,9 @@ def _fit(
     if isinstance(fitted, HistGradientBoostingClassifier):
         both = _keeping_bins(both, n, fitted.max_bins)
     model.fit(_take(both, order), labels[order], **extended)
-    return model.set_params(**{name: getattr(fitted, name) for name in pinned})
+    for name in pinned:
+        model.set_params(**{name: getattr(fitted, name)})
+    return model
 
 
 def is_per_row(value: Any, n_rows: int) -> bool:
@@ -130,11 +132,14 @@ def _repeat(emphasis: np.ndarray, n_real: int) -> np.ndarray:
 def _settings_from_real_rows(fitted: Any, y: np.ndarray, weights: Any) -> dict[str, Any]:
     """Pin what the classifier would otherwise derive from the added rows as well."""
     pinned: dict[str, Any] = {}
+    is_boosting = isinstance(fitted, HistGradientBoostingClassifier)
     if getattr(fitted, "class_weight", None) in ("balanced", "balanced_subsample"):
         classes = np.unique(y)
         balanced = compute_class_weight("balanced", classes=classes, y=y, sample_weight=weights)
-        pinned["class_weight"] = dict(zip(classes.tolist(), balanced, strict=True))
-    if isinstance(fitted, HistGradientBoostingClassifier):
+        # Histogram boosting looks class weights up by position, and all others by label.
+        keys = range(len(classes)) if is_boosting else classes.tolist()
+        pinned["class_weight"] = dict(zip(keys, balanced, strict=True))
+    if is_boosting:
         pinned |= {"early_stopping": False, "max_iter": fitted.n_iter_}
     return pinned
 

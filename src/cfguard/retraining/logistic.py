@@ -22,6 +22,7 @@ from cfguard.retraining.promises import Promises
 from cfguard.retraining.refitting import sole_classifier
 
 MAX_FEATURES = 1000
+MAX_CELLS = 20_000_000  # commitments times features, which are held as one dense matrix
 MAX_ROWS = 5000  # the furthest short, of those that are solved for at once
 NEWTON_STEPS = 4
 # In standard deviations of the log-odds. It doubles with each refit, to outgrow solver tolerance.
@@ -36,7 +37,7 @@ class LogisticPressure:
         """`spare` is the share of the regions' draws that may be left refused: the costliest."""
         self._promises, self._spare = promises, spare
         self._encode, classifier = sole_classifier(plain)
-        self._positive = classifier.classes_[1]
+        self._positive = plain.classes_[1]
         self._real = _with_intercept(self._encode(referee.sample.X))
         weights = referee.sample.weights
         self._real_weights = weights * referee.n_rows / weights.sum()
@@ -48,12 +49,12 @@ class LogisticPressure:
         self._weights = np.empty(0)
 
     @staticmethod
-    def suits(plain: Any) -> bool:
+    def suits(plain: Any, n_commitments: int) -> bool:
         classifier = sole_classifier(plain)[1]
         return (
-            isinstance(classifier, LogisticRegression)
+            type(classifier) is LogisticRegression
             and classifier.coef_.shape[0] == 1
-            and classifier.coef_.shape[1] <= MAX_FEATURES
+            and classifier.coef_.shape[1] <= min(MAX_FEATURES, MAX_CELLS / n_commitments)
             and classifier.fit_intercept
             and not classifier.l1_ratio
             and getattr(classifier, "penalty", None) != "l1"

@@ -18,6 +18,32 @@ _MEASURING_DRAWS = 4000
 FACTS = ["commitment_id", "subject_id", "issued_at", "expires_at", "cost", "advice"]
 
 
+class HonorRates:
+    """The figures that follow from a frame of measured commitments."""
+
+    commitments: pd.DataFrame
+
+    @property
+    def n_commitments(self) -> int:
+        return len(self.commitments)
+
+    @property
+    def rate(self) -> float:
+        """The share of commitments honored at the advised point. NaN if there are none."""
+        return float(self.commitments["honored"].mean())
+
+    @property
+    def region_rate(self) -> float:
+        """The share of likely returns that are accepted: people who overshoot or drift a little."""
+        return float(self.commitments["region_rate"].mean())
+
+    @property
+    def broken(self) -> pd.DataFrame:
+        """Every commitment that the model refuses, the least certain first."""
+        refused = self.commitments[~self.commitments["honored"].astype(bool)]
+        return refused.drop(columns="honored").sort_values("certainty", kind="stable")
+
+
 def measure(promises: Promises, *models: Any) -> list[pd.DataFrame]:
     """For each model and commitment: honored at the point, share of the region, certainty."""
     n, each = len(promises), draws_each(len(promises), _MEASURING_DRAWS)

@@ -83,7 +83,14 @@ class Promises:
 
     def honored(self, model: Any, rows: pd.DataFrame, owners: np.ndarray) -> np.ndarray:
         """Whether the model's own `predict` gives each row the label promised to its owner."""
-        decisions = [np.asarray(model.predict(X)).ravel() for _, X in self._batches(rows)]
+        try:
+            decisions = [np.asarray(model.predict(X)).ravel() for _, X in self._batches(rows)]
+        except ValueError as error:
+            error.add_note(
+                "This happened while predicting the open commitments. The model must be able to "
+                "read their values, such as a level that the training data no longer has."
+            )
+            raise
         return np.asarray(np.concatenate(decisions) == self.labels[owners], dtype=bool)
 
     def certainty(self, model: Any, rows: pd.DataFrame, owners: np.ndarray) -> np.ndarray:

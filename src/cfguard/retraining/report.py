@@ -13,7 +13,7 @@ from cfguard.features.commitments import Commitments
 from cfguard.features.groups import Bands
 from cfguard.features.wording import printable
 from cfguard.retraining.learner import Added
-from cfguard.retraining.outcomes import facts_of, grouped, measure, people_of
+from cfguard.retraining.outcomes import HonorRates, facts_of, grouped, measure, people_of
 from cfguard.retraining.strategies import Retraining, Stop
 
 _COLUMNS = [
@@ -28,7 +28,7 @@ class BrokenCommitmentsWarning(UserWarning):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RetrainReport:
+class RetrainReport(HonorRates):
     """What `CommitmentClassifier.fit` did. "Before" is the plain fit on the same data.
 
     The report travels with the pickled model, so it holds no subject IDs, and of people's values
@@ -68,22 +68,8 @@ class RetrainReport:
     _people: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
-    def n_commitments(self) -> int:
-        return len(self.commitments)
-
-    @property
-    def rate(self) -> float:
-        """The share of commitments honored at the advised point. NaN if there are none."""
-        return float(self.commitments["honored"].mean())
-
-    @property
     def rate_before(self) -> float:
         return float(self.commitments["honored_before"].mean())
-
-    @property
-    def region_rate(self) -> float:
-        """The share of likely returns that are accepted, on draws that were not trained on."""
-        return float(self.commitments["region_rate"].mean())
 
     @property
     def region_rate_before(self) -> float:
@@ -92,11 +78,6 @@ class RetrainReport:
     @property
     def accuracy(self) -> float:
         return self.accuracy_before - self.accuracy_loss
-
-    @property
-    def broken(self) -> pd.DataFrame:
-        """Every commitment that the kept model doesn't honor, the least certain first."""
-        return self.commitments[~self.commitments["honored"].astype(bool)].sort_values("certainty")
 
     def by(self, columns: Any, *, bands: Bands | None = None) -> pd.DataFrame:
         """Honor rates by "advice", immutable columns or recorded groups. Amounts are banded."""

@@ -103,7 +103,7 @@ class Retraining:
         return None
 
     def _solved(self, points_only: bool = False) -> Iterator[Added]:
-        if self.goal.rebalance or not LogisticPressure.suits(self.plain):
+        if self.goal.rebalance or not LogisticPressure.suits(self.plain, len(self.promises)):
             return
         # Less than half of what the goal allows, since other draws will judge the result.
         spare = 0.4 * (1 - self.goal.honor_rate + REGION_SLACK)

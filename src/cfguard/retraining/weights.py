@@ -6,6 +6,7 @@ from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -45,17 +46,21 @@ def _weight_names(estimator: Any) -> list[str]:
     if is_search(estimator):
         return _weight_names(estimator.estimator)
     if isinstance(estimator, CalibratedClassifierCV):
-        inner = _weight_names(estimator.estimator)
-        return inner and ["sample_weight", *inner]
-    if isinstance(estimator, COMMITTEES):
-        direct = all(_weight_names(m) == ["sample_weight"] for _, m in estimator.estimators)
-        return ["sample_weight"] if direct else []
-    return [] if isinstance(estimator, THRESHOLDED) else ["sample_weight"]
+        members = [estimator.estimator]
+    elif isinstance(estimator, COMMITTEES):
+        members = [member for _, member in estimator.estimators]
+    else:
+        return [] if isinstance(estimator, THRESHOLDED) else ["sample_weight"]
+    return ["sample_weight"] if all(_weight_names(m) == ["sample_weight"] for m in members) else []
 
 
 def _request_weights(model: Any) -> Any:
-    """Have every classifier inside `model` ask for the weights, and every transformer decline."""
-    for part in model.get_params(deep=True).values():
+    """Have the classifiers and scorers in `model` ask for weights, and transformers decline."""
+    for part in [model, *model.get_params(deep=True).values()]:
+        if isinstance(getattr(part, "scoring", None), str):
+            part.scoring = get_scorer(part.scoring).set_score_request(sample_weight=True)
         if hasattr(part, "set_fit_request") and has_fit_parameter(part, "sample_weight"):
             part.set_fit_request(sample_weight=is_classifier(part))
+        if hasattr(part, "set_score_request"):
+            part.set_score_request(sample_weight=True)
     return model
