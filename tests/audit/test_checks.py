@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -65,9 +66,13 @@ def test_a_fault_only_at_an_intersection(fair, run, raised):
 def test_a_rare_class(fair, run, raised):
     X_train, X, y_train, y = fair
     rare = y_train.mask(np.arange(len(y_train)) > 60, 1)
-    assert raised(run((X_train, X, rare, y), checks="class_balance")) == [
-        ("class_balance", None, "0")
-    ]
+    assert ("class_balance", None, "0") in raised(
+        run((X_train, X, rare, y), checks="class_balance")
+    )
+
+
+def test_a_constant_model_does_not_pass_as_fair(fair, run, raised):
+    assert raised(run(fair, DummyClassifier())) == [("class_balance", None, None)]
 
 
 @pytest.mark.parametrize(("share", "word"), [(150, "under"), (1.5, "over")])

@@ -187,10 +187,11 @@ def exhibit(name: str, title: str, table: pd.DataFrame, baseline: str = AUDITED)
         "gap_for": shown["attribute"] + " = " + shown["group"],
         "model": shown["model"],
         "accuracy": shown["accuracy"],
+        "label": shown["model"] + shown["accuracy"].map(", {:.1%} accurate".format),
         "value": gap["value"],
         "low": gap["low"].clip(lower=0),
         "high": gap["high"],
         baseline.replace(" ", "_"): shown["gap_before"],
     }
-    plot = Dots("model", panel="gap_for", reference=baseline.replace(" ", "_"))
+    plot = Dots("label", panel="gap_for", reference=baseline.replace(" ", "_"))
     return Exhibit(name, title, pd.DataFrame(columns).reset_index(drop=True), plot, percent=True)

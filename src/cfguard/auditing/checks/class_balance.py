@@ -37,12 +37,21 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             low=row.low,
             high=row.high,
         )
+    if context.accepted.all() or not context.accepted.any():
+        yield Finding(
+            "warning",
+            f"The model {'approves' if context.accepted[0] else 'refuses'} all "
+            f"{len(context.accepted):,} people, so its equal rates say nothing about fairness.",
+            action="Check favorable_label and the threshold, or weight the classes and refit.",
+            value=float(context.accepted[0]),
+        )
 
 
 CHECK = Check(
     "class_balance",
     "imbalanced_data",
     run,
-    method="Counts each class. Warns of one that has under a tenth of an even share.",
+    method="Counts each class. Warns of one that has under a tenth of an even share, and of a "
+    "model that decides alike for everyone.",
     kind="data",
 )

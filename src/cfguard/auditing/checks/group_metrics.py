@@ -40,7 +40,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     for groups, table in tables.items():
         shown = _shown(context, groups, table, found[found["attribute"] == groups.name])
         title = f"Rates by {groups.name}, against the whole"
-        plot = Dots("group", "metric", "overall") if groups in context.attributes else None
+        is_plotted = groups in context.attributes or shown["flagged"].any()
+        plot = Dots("group", "metric", "overall") if is_plotted else None
         percent = all(isinstance(metric, str) for metric in context.metrics.values())
         yield Exhibit(f"metrics by {groups.name}", title, shown, plot, percent)
         if groups in context.attributes:

@@ -53,7 +53,7 @@ def _comparisons(context: AuditContext) -> Iterator[pd.DataFrame]:
             if groups.name in trained:
                 yield _against_population(trained[groups.name], None, shares, "the training data")
         if groups.name in trained:
-            yield _against_test(trained[groups.name], groups, context.weights)
+            yield _against_test(trained[groups.name], groups)
 
 
 def _shares(
@@ -82,10 +82,10 @@ def _against_population(
     )
 
 
-def _against_test(trained: Groups, tested: Groups, weights: np.ndarray | None) -> pd.DataFrame:
+def _against_test(trained: Groups, tested: Groups) -> pd.DataFrame:
     labels = list(dict.fromkeys(tested.labels + trained.labels))
     n, share, size = _shares(trained, None, labels)
-    _, expected, test_size = _shares(tested, weights, labels)
+    _, expected, test_size = _shares(tested, None, labels)
     names = {"attribute": tested.name, "group": labels, "n": n}
     test = contrasts.two_shares(share, size, expected, test_size)
     return pd.DataFrame(names | {"share": share, "expected": expected} | test).assign(

@@ -31,7 +31,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     changed, paths = {}, {}
     for path, step in steps[:MOST_STEPS]:
         words, stand_in = _stand_in(step)
-        name = f"{words} ({path})"
+        name = f"{words} ({path.replace('__', ' / ')})"
         changed[name], paths[name] = clone(model).set_params(**{path: stand_in}), path
     before, *after = refits.refit_all(context, [(m, rows) for m in (model, *changed.values())])
     fitted = {name: each for name, each in zip(changed, after, strict=True) if each is not None}
