@@ -53,5 +53,6 @@ if __name__ == "__main__":
     cells = results.groupby(["dataset", "model"], sort=False)
     spread = {"seed": ["nunique"], "point": ["min"], "region": ["min"], "refits": ["mean"]}
     table = cells.agg(spread | {"creep": ["mean", "max"], "loss": ["mean", "max"]})
-    show("Over all rounds and seeds", table.assign(trend=cells.apply(trend)))
+    show("Over all rounds and seeds", table)
+    print(cells.apply(trend).to_string())
     show("Creep by round", results.pivot_table("creep", ["dataset", "model"], "round"))

@@ -5,6 +5,8 @@ few rows that matter, and their weights, are the multipliers of maximizing the l
 to every row being accepted. The user's own estimator is then fitted with them, like any other.
 """
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,25 +30,41 @@ NEWTON_STEPS = 4
 # In standard deviations of the log-odds. It doubles with each refit, to outgrow solver tolerance.
 FIRST_MARGIN = 0.02
 SAFETY = 0.01  # of each shortfall, since the likelihood is taken from a sample of the real rows
+# A solution that takes this share of the accuracy budget is also tried with extra weight on the
+# rows that the plain fit rightly refuses. That holds the boundary back, but steepens probabilities.
+COSTLY, FIRMNESS = 0.75, 2.0
+
+
+@dataclass(frozen=True)
+class _Solution:
+    pulls: np.ndarray  # a row pulls on the coefficients with its weight times its error
+    firmness: float
+    accuracy: float
 
 
 class LogisticPressure:
     """Solves for the weights anew after each refit, correcting for what the last ones missed."""
 
-    def __init__(self, promises: Promises, plain: Any, referee: Referee, spare: float) -> None:
+    def __init__(
+        self, promises: Promises, plain: Any, referee: Referee, spare: float, max_loss: float | None
+    ) -> None:
         """`spare` is the share of the regions' draws that may be left refused: the costliest."""
-        self._promises, self._spare = promises, spare
+        self._promises, self._spare, sample = promises, spare, referee.sample
         self._encode, classifier = sole_classifier(plain)
         self._positive = plain.classes_[1]
-        self._real = _with_intercept(self._encode(referee.sample.X))
-        weights = referee.sample.weights
-        self._real_weights = weights * referee.n_rows / weights.sum()
-        self._penalty = max(1 / classifier.C / weights.mean(), 1e-6)
+        self._real = _with_intercept(self._encode(sample.X))
+        self._actual = sample.y == self._positive
+        self._real_weights = sample.weights * referee.n_rows / sample.weights.sum()
+        refused = ~pd.Series(sample.y).isin(set(promises.labels)).to_numpy()
+        self._firm_weights = self._real_weights * (refused & (referee.plain_decisions == sample.y))
+        self._penalty = max(1 / classifier.C / sample.weights.mean(), 1e-6)
         scores = self._real @ _coefficients(classifier)
         self._boundary = _boundary(scores, referee.plain_decisions == self._positive)
+        room = np.inf if max_loss is None else COSTLY * max_loss
+        self._fair_accuracy = self._accuracy(_coefficients(classifier)) - room
         self._margin = FIRST_MARGIN * max(float(scores.std()), 0.1)
         self._rows, self._owners = promises.points.iloc[:0], np.empty(0, dtype=int)
-        self._weights = np.empty(0)
+        self._weights, self._firmness = np.empty(0), 0.0
 
     @staticmethod
     def suits(plain: Any, n_commitments: int) -> bool:
@@ -73,33 +91,41 @@ class LogisticPressure:
         aims += SAFETY * np.maximum(aims - scores, 0)
         self._margin *= 2
 
-        present_pull = features[:pressed].T @ (self._weights * expit(-scores[:pressed]))
+        pull = features[:pressed].T @ (self._weights * expit(-scores[:pressed]))
+        pull += self._firmness * self._firm_pull(expit(self._real @ coefficients))
         draws = np.arange(pressed + probe.n_points, len(rows))
-        pulls = self._pulls(features, aims, draws, coefficients, present_pull)
-        if pulls is None or not pulls.any():
+        solve = partial(self._newton, features, aims, draws, coefficients, pull)
+        if (best := solve(self._firmness)) is None:
             return None
-        active = np.flatnonzero(pulls)
-        self._rows, self._owners = rows.iloc[active], owners[active]
-        # A row pulls on the coefficients with its weight times its error.
-        self._weights = pulls[active] / expit(-aims[active])
-        return Added(promises.present(self._rows), promises.labels[self._owners], self._weights)
+        if not pressed and best.accuracy < self._fair_accuracy:
+            firmer = solve(FIRMNESS)
+            best = firmer if firmer and firmer.accuracy > best.accuracy else best
 
-    def _pulls(
+        active = np.flatnonzero(best.pulls)
+        self._rows, self._owners = rows.iloc[active], owners[active]
+        self._weights, self._firmness = best.pulls[active] / expit(-aims[active]), best.firmness
+        counterweight = self._firmness * self._firm_weights.sum() / self._weights.sum()
+        X, y = promises.present(self._rows), promises.labels[self._owners]
+        return Added(X, y, self._weights, counterweight=counterweight)
+
+    def _newton(
         self,
         features: np.ndarray,
         aims: np.ndarray,
         draws: np.ndarray,
         start: np.ndarray,
         present_pull: np.ndarray,
-    ) -> np.ndarray | None:
-        """Newton steps from `start`, where the real rows resist with `present_pull`."""
-        real, weights, coefficients = self._real, self._real_weights, start
-        at_start = expit(real @ start)
+        firmness: float,
+    ) -> _Solution | None:
+        """Take Newton steps from `start`, where the real rows resist with `present_pull`."""
+        real, coefficients, at_start = self._real, start, expit(self._real @ start)
+        weights = self._real_weights + firmness * self._firm_weights
         spared = draws  # at first all, to see which ones the points alone would leave behind
         for _ in range(NEWTON_STEPS):
             chances = expit(real @ coefficients)
-            resistance = present_pull + real.T @ (weights * (chances - at_start))
+            resistance = present_pull + real.T @ (self._real_weights * (chances - at_start))
             resistance += self._penalty * (coefficients - start)
+            resistance -= firmness * self._firm_pull(chances)
             curvature = (real.T * (weights * chances * (1 - chances))) @ real
             # A ridge relative to each diagonal entry keeps collinear, unscaled columns solvable.
             root = cholesky(curvature + np.diag(self._penalty + 1e-10 * curvature.diagonal()))
@@ -116,7 +142,14 @@ class LogisticPressure:
             coefficients = released + cho_solve((root, False), features.T @ pulls)
             worst_first = draws[np.argsort((features @ coefficients - aims)[draws])]
             spared = worst_first[: int(self._spare * len(draws))]
-        return pulls
+        return _Solution(pulls, firmness, self._accuracy(coefficients)) if pulls.any() else None
+
+    def _firm_pull(self, chances: np.ndarray) -> np.ndarray:
+        return self._real.T @ (self._firm_weights * (self._actual - chances))
+
+    def _accuracy(self, coefficients: np.ndarray) -> float:
+        right = (self._real @ coefficients > self._boundary) == self._actual
+        return float(np.average(right, weights=self._real_weights))
 
 
 def _least_pulls(directions: np.ndarray, needs: np.ndarray) -> np.ndarray | None:

@@ -73,7 +73,7 @@ class Pressure:
             self._boundary[promises.labels == label], self._unit[promises.labels == label] = scale
         self._strength = np.full(n, FIRST_STRENGTH)
         self._last_need = np.zeros(n)
-        # A linear model can't bend around the commitments, so it would only push back.
+        # A linear model can't bend around the commitments, so it would take many more refits.
         is_linear = hasattr(sole_classifier(plain)[1], "coef_")
         self._counterweight = 0.0 if is_linear else COUNTERWEIGHT
         self._total = 0.0

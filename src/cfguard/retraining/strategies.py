@@ -107,7 +107,9 @@ class Retraining:
             return
         # Less than half of what the goal allows, since other draws will judge the result.
         spare = 0.4 * (1 - self.goal.honor_rate + REGION_SLACK)
-        solver = LogisticPressure(self.promises, self.plain, self.referee, spare)
+        solver = LogisticPressure(
+            self.promises, self.plain, self.referee, spare, self.goal.max_accuracy_loss
+        )
         model, probe = self.plain, self._plain_probe
         for _ in range(MAX_SOLVED_REFITS):
             if not (added := solver.solve(model, probe.points() if points_only else probe)):
