@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import random
+from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
+    invariant,
     precondition,
     rule,
     run_state_machine_as_test,
@@ -19,9 +22,9 @@ from hypothesis.stateful import (
 from cfguard import Condition, Ledger, Terms
 from ledger_cases import POSTGRES_URL, day, lender, people, postgres_schema, sqlite_file
 
-EXAMPLES = int(os.environ.get("CFGUARD_TEST_HISTORIES", "12"))
+EXAMPLES = int(os.environ.get("CFGUARD_TEST_HISTORIES", "8"))
 LIFE = 60
-SUBJECTS = st.integers(0, 3)
+SUBJECTS = st.integers(0, 5)
 LEVELS = st.sampled_from([90, 60, 50, 40])
 
 
@@ -42,10 +45,13 @@ class Lending(RuleBasedStateMachine):
         self.promises, self.redemptions = {}, {}
         self.now, self.crisis = 0, False
 
-    @initialize(conditional=st.booleans(), level=LEVELS)
-    def start(self, conditional, level):
+    @initialize(level=LEVELS, seed=st.integers())
+    def start(self, level, seed):
+        self.random = random.Random(seed)
         self.retrain(50)
-        self.issue([0, 1, 2], conditional)
+        self.issue([0, 1], conditional=False)
+        self.issue([2, 3, 4], conditional=True)
+        self.read_the_news(self.random.random() < 0.5)
         self.retrain(level)
 
     @rule(level=LEVELS)
@@ -75,14 +81,10 @@ class Lending(RuleBasedStateMachine):
             assert (held.subject, held.target) == (subject, self.level)
         assert len({(p.subject, p.target, p.conditional) for p in self.open()}) == len(self.open())
 
-    @rule(
-        rows=st.lists(
-            st.tuples(SUBJECTS, st.sampled_from([50, 49, 65]), st.sampled_from([30, 31, 32])),
-            min_size=1,
-            max_size=3,
-        )
-    )
-    def come_back(self, rows):
+    @invariant()
+    def after_every_step_people_come_back(self):
+        choose = self.random.choice
+        rows = [(choose(range(6)), choose([49, 50, 65]), choose([30, 31, 32])) for _ in range(2)]
         subjects, savings, ages = map(list, zip(*rows, strict=True))
         got = self.model.decide(people(savings, ages), subject_ids=subjects, as_of=day(self.now))
         assert got["decision"].tolist() == [self.expect(*row) for row in rows]
@@ -136,9 +138,10 @@ class Lending(RuleBasedStateMachine):
 def test_everyone_who_is_due_gets_the_outcome_and_nobody_else(place):
     if place is postgres_schema and not POSTGRES_URL:
         pytest.skip("set CFGUARD_TEST_POSTGRES_URL to test on PostgreSQL")
-    seen = set()
+    seen = Counter()
     options = settings(
-        max_examples=EXAMPLES, stateful_step_count=20, suppress_health_check=list(HealthCheck)
+        max_examples=EXAMPLES, stateful_step_count=15, suppress_health_check=list(HealthCheck)
     )
     run_state_machine_as_test(lambda: Lending(place, seen), settings=options)
-    assert {"override", "changes_not_made", "already_redeemed"} <= seen
+    print(seen.total(), "decisions:", seen)
+    assert {"override", "not_owed", "drifted", "already_redeemed"} <= seen.keys()
