@@ -14,7 +14,17 @@ from cfguard.features.commitments import Commitments
 from cfguard.features.groups import Bands
 from cfguard.features.terms import as_number, require_indicator
 from cfguard.features.times import When
-from cfguard.ledger import amending, chain, database, deciding, issuing, records, transfer, views
+from cfguard.ledger import (
+    amending,
+    chain,
+    database,
+    deciding,
+    issuing,
+    records,
+    tables,
+    transfer,
+    views,
+)
 from cfguard.ledger.address import Address
 from cfguard.ledger.errors import LedgerError
 from cfguard.ledger.records import Moment
@@ -107,8 +117,10 @@ class Ledger:
         """Load the open commitments that are owed under the terms in force, or all open ones."""
         moment = Moment.of(as_of)
         with database.reading(self.address) as connection:
-            held = records.load(connection, moment, records.still_open(moment))
             head = chain.head(connection)
+            if records.is_empty(connection, tables.commitments):
+                return Commitments((), moment.time, head)
+            held = records.load(connection, moment, records.still_open(moment))
         wanted = held.keep(held.rows["owed"]) if owed_only else held
         return Commitments(wanted.cohorts(), moment.time, head)
 

@@ -198,11 +198,15 @@ def latest_readings(
     return latest
 
 
+def is_empty(connection: sa.Connection, table: sa.Table) -> bool:
+    return connection.scalar(sa.select(table.c.id).limit(1)) is None
+
+
 def read_related(
     connection: sa.Connection, table: sa.Table, filters: Sequence[Any], dtypes: dict[str, Any]
 ) -> pd.DataFrame:
     """Read the rows of `table` that are about the commitments which `filters` select."""
-    if connection.scalar(sa.select(table.c.id).limit(1)) is None:
+    if is_empty(connection, table):
         filters = []
     # Under an alias, so that a filter can look into the same table.
     own, made = table.alias(), tables.commitments
