@@ -74,7 +74,6 @@ CLASSIFIERS = {
         HistGradientBoostingClassifier(max_iter=20, class_weight="balanced")
     ),
     "inner cv": pipeline(LogisticRegressionCV(Cs=2, cv=2, scoring="neg_log_loss")),
-    "tree": pipeline(DecisionTreeClassifier(max_depth=6, random_state=0)),
     "bagging": pipeline(BaggingClassifier(DecisionTreeClassifier(max_depth=6), 25, random_state=0)),
     "calibrated": CalibratedClassifierCV(pipeline("lr"), cv=2),
     "calibrated knn": pipeline(CalibratedClassifierCV(KNeighborsClassifier(15), cv=2)),

@@ -16,7 +16,7 @@ MAX_ROWS = 10_000  # of the training rows, to compare models on
 N_FOLDS = 4
 MIN_CLASS_SIZE = 10  # below this, a fold may leave too few rows of a class to fit on
 # A model that is this accurate on its training rows may just know them by heart.
-SUSPECT_ACCURACY = 0.97
+SUSPECT_ACCURACY, SUSPECT_ON_FEW_ROWS = 0.97, 0.9
 # If having seen a row helps a model by more than this, training rows say little of its accuracy.
 MAX_OPTIMISM = 0.02
 
@@ -125,7 +125,8 @@ class Referee:
 
     def confirm(self, first: Comparison, added: Added, max_loss: float | None) -> Comparison:
         """Return `first` where training rows can be trusted, and else a held-out comparison."""
-        suspect = first.share(first.plain == first.actual) > SUSPECT_ACCURACY
+        bar = SUSPECT_ACCURACY if self.n_rows > MAX_ROWS else SUSPECT_ON_FEW_ROWS
+        suspect = first.share(first.plain == first.actual) > bar
         if max_loss is None or (first.within(max_loss) and not suspect) or not self._overfits:
             return first
         outcomes = []

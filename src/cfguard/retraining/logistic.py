@@ -140,7 +140,9 @@ class LogisticPressure:
                 return None
             pulls = np.bincount(binding, solved, len(aims))
             coefficients = released + cho_solve((root, False), features.T @ pulls)
-            worst_first = draws[np.argsort((features @ coefficients - aims)[draws])]
+            # Rows that bind all have no slack, and rounding noise must not choose among them.
+            slack = (features[draws] @ coefficients - aims[draws]).round(8)
+            worst_first = draws[np.argsort(slack, kind="stable")]
             spared = worst_first[: int(self._spare * len(draws))]
         return _Solution(pulls, firmness, self._accuracy(coefficients)) if pulls.any() else None
 
