@@ -14,7 +14,10 @@ from cfguard.features.groups import Groups
 MOST_ROWS = 3000
 # A fit to fair data favors some group a little by chance. Between these shifts in approvals, a
 # warning needs more than the chance of a training set of this size.
-NEGLIGIBLE, INEXCUSABLE = 0.02, 0.2
+NEGLIGIBLE, INEXCUSABLE = 0.02, 0.4
+# A threshold turns a small shift in scores into a larger one in approvals.
+AMPLIFICATION = 1.25
+MANY_CHANGED = 0.2
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
@@ -68,7 +71,7 @@ def luck_of_the_fit(context: AuditContext, n: Any, n_other: Any) -> Any:
     """Return the standard error of the shift that fair training data would give a group."""
     trained = len(context.training.X) / len(context.X) if context.training else 1
     approved = context.accepted.mean()
-    return np.sqrt(approved * (1 - approved) * (1 / n + 1 / n_other) / trained)
+    return AMPLIFICATION * np.sqrt(approved * (1 - approved) * (1 / n + 1 / n_other) / trained)
 
 
 def _verdict(context: AuditContext, table: pd.DataFrame, flipped: float) -> Finding:
@@ -83,7 +86,7 @@ def _verdict(context: AuditContext, table: pd.DataFrame, flipped: float) -> Find
     z = contrasts.critical_z(len(others) * len(context.attributes))
     bar = (z * others["chance"]).clip(NEGLIGIBLE, INEXCUSABLE)
     # Changes in both directions cancel in the net shift, but are no less a use of the attribute.
-    both_ways = others[others["changed"] >= INEXCUSABLE]
+    both_ways = others[others["changed"] >= bar.clip(lower=MANY_CHANGED)]
     found = pd.concat([contrasts.confirmed(others, bar), both_ways])
     # A tiny group's shift is mostly luck, so the one that stands out most from chance is named.
     candidates = found if len(found) else others
