@@ -1,6 +1,7 @@
 """Brute force and plain restatements of the rules, to judge advice without cfguard's own code."""
 
 import itertools
+import os
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,19 @@ class Opaque(ClassifierMixin, BaseEstimator):
     @available_if(lambda self: self.shows == "decision_function")
     def decision_function(self, X):
         return self._call("decision_function", X)
+
+
+class CountsItsTravels(Opaque):
+    """Notes each process that unpickles it."""
+
+    def __init__(self, model, shows="predict_proba", log=None):
+        super().__init__(model, shows)
+        self.log = log
+
+    def __setstate__(self, state):
+        super().__setstate__(state)
+        with open(self.log, "a") as arrivals:
+            print(os.getpid(), file=arrivals)
 
 
 def allowed_values(name, value, train, constraints):

@@ -12,6 +12,7 @@ LENDING_CONSTRAINTS = Constraints(
     decrease_only=["card_debt", "loan_amount"],
     steps={"income": 500, "savings": 100, "card_debt": 100, "loan_amount": 500},
     costs={"income": 3, "years_employed": 4},
+    tolerance={"years_employed": 1},
 )
 """What an applicant of `make_lending` can change, and in which amounts."""
 

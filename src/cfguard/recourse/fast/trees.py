@@ -18,7 +18,7 @@ from cfguard.recourse.search import STRIDES, Beam, Best, Moves, Solution, search
 
 # Visits to nodes that branch and bound gets per row: to find an answer or rule one out, and to
 # improve on one. It improves only ensembles that are small enough for it to finish.
-RESCUE_BUDGET = 5_000_000
+RESCUE_BUDGET = 30_000_000
 IMPROVE_BUDGET = 100_000
 IMPROVE_TREES = 32
 
