@@ -69,9 +69,7 @@ def workers():
     model.set_params(n_jobs=2).explain(people[:1000])  # starts the workers
     runs = [[wall(model.set_params(n_jobs=n).explain, people)[1] for n in (1, 2)] for _ in range(3)]
     one, two = np.median(runs, axis=0)
-    print(
-        f"{len(people):,} rows, any model: {one:.1f} s, {two:.1f} s on two workers, {one / two:.2f} x"
-    )
+    print(f"{len(people):,} rows: {one:.1f} s, {two:.1f} s on two workers, {one / two:.2f} x")
 
 
 if __name__ == "__main__":

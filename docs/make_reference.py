@@ -10,7 +10,9 @@ PAGE = Path(__file__).with_name("reference.md")
 SECTIONS = {
     "Estimators": ("estimators.recourse", "estimators.commitment"),
     "Advice": ("features.constraints", "features.relations", "recourse", "metrics.quality"),
-    "Terms and the ledger": ("features.terms", "features.selection", "ledger", "estimators", "report.letter"),
+    "Terms and the ledger": (
+        "features.terms", "features.selection", "ledger", "estimators", "report.letter",
+    ),
     "Retraining and metrics": ("features", "retraining", "metrics", "simulation"),
     "The audit": ("report", "auditing"),
     "The gate": ("gate",),

@@ -62,7 +62,8 @@ class Constraints:
     tolerance : dict of column to amount
         How far a value that the advice leaves alone may drift before the commitment no longer
         applies; ``math.inf`` frees a column of any kind. By default a number may drift by 5% of
-        itself, up to 10% of its training range, and a category not at all.
+        itself, up to 10% of its training range, and a category not at all. A number that moves one
+        way only may drift by the whole 10% that way.
     near_data : bool
         Keep advice close to real, favorably labeled rows. The fitted model then holds a sample of
         its training data.

@@ -99,14 +99,23 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def as_floats(values: pd.Series) -> np.ndarray:
-    return values.to_numpy(dtype=float, na_value=np.nan)
+def as_floats(values: Any) -> np.ndarray:
+    """Return a Series or an array as floats, with NaN for every kind of gap."""
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
+        return np.asarray(values, dtype=float)
+    return pd.Series(values).to_numpy(dtype=float, na_value=np.nan)
 
 
-def same_values(first: pd.Series, second: pd.Series) -> np.ndarray:
+def as_objects(values: Any) -> np.ndarray:
+    """Return a Series or an array as Python objects, with None for every kind of gap."""
+    listed = np.array(values.astype(object))
+    listed[np.asarray(pd.isna(values))] = None
+    return listed
+
+
+def same_values(first: Any, second: Any) -> np.ndarray:
     """Compare two columns by position, whatever their dtypes. A gap equals a gap."""
     if all(isinstance(s.dtype, np.dtype) and s.dtype.kind in "biuf" for s in (first, second)):
-        left, right = first.to_numpy(), second.to_numpy()
-        return (left == right) | ((left != left) & (right != right))
-    left, right = (np.where(s.isna(), None, s.to_numpy(dtype=object)) for s in (first, second))
-    return np.asarray(left == right, dtype=bool)
+        left, right = np.asarray(first), np.asarray(second)
+        return np.asarray((left == right) | ((left != left) & (right != right)))
+    return np.asarray(as_objects(first) == as_objects(second), dtype=bool)

@@ -180,7 +180,7 @@ class Advice:
             f"<tr><th>{escape(label)}</th>{cell}{escape(text)}</td></tr>"
             for label, text in self._shown()
         )
-        return f"<p>{self._headline()}</p><table>{rows}</table><p>{''.join(self._footer())}</p>"
+        return f"<p>{self._headline()}</p><table>{rows}</table><p>{'<br>'.join(self._footer())}</p>"
 
     def _headline(self) -> str:
         counts = self.status.value_counts()
@@ -191,8 +191,11 @@ class Advice:
         return np.flatnonzero(self.status != "already_favorable")
 
     def _footer(self) -> list[str]:
-        rest = len(self._refused()) - _SHOWN
-        return [f"  ... and {rest:,} more; see to_frame() or to_text()"] * (rest > 0)
+        if not len(rest := self._refused()[_SHOWN:]):
+            return []
+        reasons = self.reason.iloc[rest].value_counts().drop("", errors="ignore")
+        whys = [f"      for {count:,} of them, {reason}" for reason, count in reasons.items()]
+        return [f"  ... and {len(rest):,} more; see to_frame() or to_text()", *whys]
 
     def _shown(self) -> list[tuple[str, str]]:
         rows = self._refused()[:_SHOWN]

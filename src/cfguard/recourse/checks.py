@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from cfguard.features.relations import AtMost
-from cfguard.recourse.levers import Columns, floats, objects
+from cfguard.features.tables import as_floats, as_objects, same_values
+from cfguard.recourse.levers import Columns
 from cfguard.recourse.rules import Rules
 
 # The relative error of a value that was stored as float32.
@@ -33,7 +34,7 @@ class Changes:
     @cached_property
     def changed(self) -> dict[Hashable, np.ndarray]:
         """Which rows differ, for each column in which any does."""
-        masks = {name: _differ(old, self.after[name]) for name, old in self.before.items()}
+        masks = {name: ~same_values(old, self.after[name]) for name, old in self.before.items()}
         return {name: mask for name, mask in masks.items() if mask.any()}
 
     @cached_property
@@ -85,7 +86,7 @@ class Changes:
 
     def within(self, name: Hashable, low: Any, high: Any) -> np.ndarray:
         """Whether each row's value is its own, or else within the bounds. NaN is no bound."""
-        new = floats(self.after[name])
+        new = as_floats(self.after[name])
         slack = NOISE * np.abs(new)
         outside = ~np.isfinite(new) | (new < low - slack) | (new > high + slack)
         return np.asarray(~(outside & self.changed.get(name, False)))
@@ -111,20 +112,20 @@ class Changes:
             rule = "increase_only" if rules.direction(name) > 0 else "decrease_only"
             yield rule, ~(rise * rules.direction(name) > 0)
         if rules.is_amount(name):
-            yield "gap", np.isnan(floats(self.before[name]))
+            yield "gap", np.isnan(as_floats(self.before[name]))
             yield "bounds", ~self.within(name, *rules.bounds(name))
             if name not in rules.computed:
-                new, step = floats(self.after[name]), rules.step(name)
+                new, step = as_floats(self.after[name]), rules.step(name)
                 yield "steps", np.abs(new - np.round(new / step) * step) > NOISE * np.abs(new)
         elif name in rules.groups:
             group = rules.groups[name]
-            dummies = np.array([floats(self.after[member]) for member in group])
+            dummies = np.array([as_floats(self.after[member]) for member in group])
             sums = (0, 1) if rules.has_dropped_level(group) else (1,)
             yield "one_hot", ~(np.isin(dummies, (0, 1)).all(0) & np.isin(dummies.sum(0), sums))
         else:
             known = set(column.levels or ())
-            yield "gap", np.array([value is None for value in objects(self.before[name])])
-            yield "levels", np.array([value not in known for value in objects(self.after[name])])
+            yield "gap", np.array([value is None for value in as_objects(self.before[name])])
+            yield "levels", np.array([value not in known for value in as_objects(self.after[name])])
 
 
 def related_values(rules: Rules, rows: Columns) -> dict[Hashable, np.ndarray]:
@@ -145,11 +146,3 @@ def compute_relations(
                 values = np.where(values == before[name], values, np.round(values))
             after[name] = np.where(np.isnan(before[name]), np.nan, values)
     return after
-
-
-def _differ(old: Any, new: Any) -> np.ndarray:
-    if old is new:
-        return np.zeros(len(old), dtype=bool)
-    if all(isinstance(a, np.ndarray) and a.dtype.kind in "biuf" for a in (old, new)):
-        return np.asarray((old != new) & ((old == old) | (new == new)))
-    return np.asarray(objects(old) != objects(new), dtype=bool)

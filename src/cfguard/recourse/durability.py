@@ -75,8 +75,8 @@ class DurableMargin:
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
         margins, n = np.array([guide(rows) for guide in self.guides]), len(self.guides)
-        # The search favors points where these guides happen to agree, so aim halfway to certainty.
-        spreads = stats.t.ppf((1 + self.durability) / 2, n - 1) * np.sqrt(1 + 1 / n)
+        # The search favors points where these guides happen to agree, so allow a third of the risk.
+        spreads = stats.t.ppf(1 - (1 - self.durability) / 3, n - 1) * np.sqrt(1 + 1 / n)
         return np.asarray(margins.mean(axis=0) - spreads * margins.std(axis=0, ddof=1))
 
 

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfguard.features.tables import as_floats, as_objects
+
 # One array per column. A DataFrame costs too much to take apart and rebuild at every step.
 Columns = Mapping[Hashable, Any]
 
@@ -35,17 +37,8 @@ def _is_numpy(values: Any) -> bool:
     return isinstance(values.dtype, np.dtype)
 
 
-def floats(values: Any) -> np.ndarray:
-    if isinstance(values, np.ndarray) and values.dtype != object:
-        return values.astype(float)
-    return pd.Series(values).to_numpy(dtype=float, na_value=np.nan)
-
-
-def objects(values: Any) -> np.ndarray:
-    """Return the values as Python objects, with None for every kind of gap."""
-    listed = np.array(values.astype(object))
-    listed[pd.isna(values)] = None
-    return listed
+# Temporary
+floats, objects = as_floats, as_objects
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +67,7 @@ class Amount(Lever):
     ordered: bool = True
 
     def locate(self, rows: Columns) -> np.ndarray:
-        positions = in_steps(floats(rows[self.columns[0]]), self.step)
+        positions = in_steps(as_floats(rows[self.columns[0]]), self.step)
         return np.where(np.isfinite(positions), positions, np.nan)
 
     def values_at(self, positions: np.ndarray, column: Hashable) -> tuple[Any, np.ndarray]:
@@ -92,7 +85,7 @@ class Choice(Lever):
 
     def locate(self, rows: Columns) -> np.ndarray:
         unknown = np.nan if self.ordered else -1.0
-        keys = zip(*(objects(rows[name]) for name in self.columns), strict=True)
+        keys = zip(*(as_objects(rows[name]) for name in self.columns), strict=True)
         return np.array([np.nan if None in k else self.positions.get(k, unknown) for k in keys])
 
     def values_at(self, positions: np.ndarray, column: Hashable) -> tuple[Any, np.ndarray]:
