@@ -14,11 +14,16 @@ from cfguard.retraining.refitting import sole_classifier
 
 PROBE_DRAWS = 2000
 POINT_SHARE = 0.65  # of a commitment's weight; the rest is spread over its region
-COUNTERWEIGHT = 0.35  # see `Added`
+COUNTERWEIGHT = 0.35  # the least; see `Added`
 
 # Shortfalls and margins are in standard deviations of the model's score on real rows.
-FIRST_STRENGTH = 2.2  # weight added per unit of shortfall
 STRENGTH_GROWTH = (1.5, 6.0)  # the least and the most, for a commitment that stays broken
+
+# Where broken commitments crowd the refused rows, a leaf that accepts them accepts real rows too,
+# so the first step pushes harder on both sides. Each pair runs from sparse to crowded.
+CROWDING = (0.2, 0.35)  # broken commitments per row that the plain fit rightly refuses
+FIRST_COUNTERWEIGHT = (COUNTERWEIGHT, 1.3)
+FIRST_STRENGTH = (2.2, 2.8)  # weight added per unit of shortfall
 
 # Bold steps save refits and careful ones save accuracy. Each pair runs from bold to careful.
 ACCURACY_LOST = (0.0, 0.012)
@@ -62,21 +67,23 @@ class Pressure:
 
     Each commitment has a strength, which grows as far as its last weight failed to move the model.
     So a yielding model gets small weights, and a stubborn one gets enough in few refits.
+
+    A heavy counterweight is set once, at the first step. If it grew along with the commitments'
+    weight, they could never win a leaf that they share with refused rows.
     """
 
-    def __init__(self, promises: Promises, plain: Any, referee: Referee) -> None:
+    def __init__(self, promises: Promises, plain: Any, referee: Referee, crowding: float) -> None:
         self._promises, n = promises, len(promises)
         self._boundary, self._unit = np.empty(n), np.empty(n)
         for label in set(promises.labels):
             scores = certainty(plain, referee.sample.X, label)
             scale = _score_scale(scores, referee.plain_decisions == label)
             self._boundary[promises.labels == label], self._unit[promises.labels == label] = scale
-        self._strength = np.full(n, FIRST_STRENGTH)
+        first = float(np.interp(crowding, CROWDING, FIRST_COUNTERWEIGHT))
+        self._counterweights = (first, COUNTERWEIGHT) if _can_bend(plain) else (0.0, 0.0)
+        self._strength = np.full(n, np.interp(crowding, CROWDING, FIRST_STRENGTH))
         self._last_need = np.zeros(n)
-        # A linear model can't bend around the commitments, so it would take many more refits.
-        is_linear = hasattr(sole_classifier(plain)[1], "coef_")
-        self._counterweight = 0.0 if is_linear else COUNTERWEIGHT
-        self._total = 0.0
+        self._total = self._first_total = 0.0
         self._point_weights = np.zeros(n)
         self._draws: list[tuple[pd.DataFrame, np.ndarray, np.ndarray]] = []
 
@@ -105,6 +112,7 @@ class Pressure:
                 np.clip(weights.sum() / self._total, least, largest) * self._total / weights.sum()
             )
         self._total += weights.sum()
+        self._first_total = self._first_total or self._total
         self._point_weights += weights[:n]
         short = n + np.flatnonzero(weights[n:])
         self._draws.append((probe.rows.iloc[short], owners[short], weights[short]))
@@ -122,7 +130,22 @@ class Pressure:
         rows, owners, weights = zip(points, *self._draws, strict=True)
         X = promises.present(pd.concat(rows, ignore_index=True))
         labels = promises.labels[np.concatenate(owners)]
-        return Added(X, labels, np.concatenate(weights), counterweight=self._counterweight)
+        first, least = self._counterweights
+        counterweight = max(first * (self._first_total / self._total), least)
+        return Added(X, labels, np.concatenate(weights), counterweight=counterweight)
+
+
+def crowding_of(promises: Promises, plain: Any, probe: Probe, referee: Referee) -> float:
+    """Commitments that the plain fit breaks per real row that it rightly refuses, or 0 if few."""
+    y = referee.sample.y
+    refused = (referee.plain_decisions == y) & ~pd.Series(y).isin(set(promises.labels)).to_numpy()
+    crowding = (1 - probe.rate) * len(promises) / max(float(refused.mean()) * referee.n_rows, 1)
+    return crowding if crowding > CROWDING[0] and _can_bend(plain) else 0.0
+
+
+def _can_bend(plain: Any) -> bool:
+    """A linear model can't bend around the commitments, so a counterweight only costs refits."""
+    return not hasattr(sole_classifier(plain)[1], "coef_")
 
 
 def _score_scale(scores: np.ndarray, accepted: np.ndarray) -> tuple[float, float]:

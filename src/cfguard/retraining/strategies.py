@@ -11,7 +11,7 @@ import numpy as np
 from cfguard.retraining.budget import Comparison, Referee
 from cfguard.retraining.learner import Added
 from cfguard.retraining.logistic import LogisticPressure
-from cfguard.retraining.pressure import Pressure, Probe
+from cfguard.retraining.pressure import Pressure, Probe, crowding_of
 from cfguard.retraining.promises import Promises
 from cfguard.retraining.refitting import Refit
 
@@ -87,7 +87,11 @@ class Retraining:
             return "target met"
         if self._refit is None:
             return "frozen model"
-        too_heavy = self._follow(chain(self._solved(), self._pressed()), self._is_done)
+        crowding = crowding_of(self.promises, self.plain, self._plain_probe, self.referee)
+        too_heavy = self._follow(chain(self._solved(), self._pressed(crowding)), self._is_done)
+        if too_heavy and crowding and self._approves_fewer():
+            # The heavy counterweight spent the budget, and promises come before approvals.
+            too_heavy = self._follow(self._pressed(crowding=0.0), self._is_done)
         if too_heavy is None:
             return "target met" if self._is_done() else "max_refits"
         # The budget can't buy it all, and advised points come before their regions.
@@ -117,8 +121,8 @@ class Retraining:
             yield added
             model, probe = self._latest_model, self._latest_probe
 
-    def _pressed(self) -> Iterator[Added]:
-        pressure = Pressure(self.promises, self.plain, self.referee)
+    def _pressed(self, crowding: float) -> Iterator[Added]:
+        pressure = Pressure(self.promises, self.plain, self.referee, crowding)
         yield pressure.increase(self.plain, self._plain_probe, 0.0)
         while True:
             loss = self.attempts[-1].comparison.loss
@@ -168,6 +172,12 @@ class Retraining:
 
     def _holds_points(self) -> bool:
         return not self.attempts[self.kept].shortfall[0]
+
+    def _approves_fewer(self) -> bool:
+        """Whether the latest fit approves fewer real rows than the plain one."""
+        latest, promised = self.attempts[-1].comparison, list(set(self.promises.labels))
+        approved = latest.share(np.isin(latest.retrained, promised))
+        return approved < latest.share(np.isin(latest.plain, promised))
 
     def _has_refits_left(self) -> bool:
         return len(self.attempts) <= self.goal.max_refits
