@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from cfguard.gate.assertions import Gate
-from cfguard.gate.checks import Check
+from cfguard.gate.checks import CheckResult
 from pytest_cfguard.project import Project, escape_name, id_of
 
 
@@ -33,5 +33,5 @@ class ItemGate(Gate):
         self._uses[name] += 1
         return self._prefix + (name if self._uses[name] == 1 else f"{name}#{self._uses[name]}")
 
-    def _record(self, check: Check) -> None:
+    def _record(self, check: CheckResult) -> None:
         self._project.unreported[self._item].append(check)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cfguard.gate.baseline import Entry, read_baseline
-from cfguard.gate.checks import Check
+from cfguard.gate.checks import CheckResult
 from cfguard.gate.fields import GateFileError
 from cfguard.gate.settings import FILE_NAME, Settings, read_settings
 
@@ -17,7 +17,7 @@ _KEY = pytest.StashKey["Project"]()
 class Project:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.unreported: defaultdict[pytest.Item, list[Check]] = defaultdict(list)
+        self.unreported: defaultdict[pytest.Item, list[CheckResult]] = defaultdict(list)
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Project":

@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from cfguard.gate.baseline import is_baseline, write_baseline
-from cfguard.gate.checks import Check, count
+from cfguard.gate.checks import CheckResult, count
 from cfguard.gate.fields import GateFileError
 from cfguard.gate.reports import WRITERS, Outcome
 from pytest_cfguard.collection import Collection
@@ -23,7 +23,7 @@ class Referee:
     def __init__(self, config: pytest.Config, collection: Collection) -> None:
         self.config, self.project = config, Project.of(config)
         self.census = collection.census
-        self.checks: dict[str, Check] = {}
+        self.checks: dict[str, CheckResult] = {}
         self.finished: set[str] = set()
         self.passed: set[str] = set()
         self.skipped: set[str] = set()
@@ -61,7 +61,7 @@ class Referee:
         if (sent := getattr(report, "cfguard", None)) is None:
             return
         for fields in sent["checks"]:
-            check = Check(**fields)
+            check = CheckResult(**fields)
             # A plugin that reruns a test until it passes doesn't undo the failure.
             if self.checks.setdefault(check.key, check).verdict != "fail":
                 self.checks[check.key] = check
@@ -152,7 +152,7 @@ class Referee:
         stale = [key for key in keys if owner_of(key) in ended]
         return stale, [key for key in keys if owner_of(key) not in ended]
 
-    def _notes(self, checks: list[Check]) -> list[str]:
+    def _notes(self, checks: list[CheckResult]) -> list[str]:
         notes = []
         if (stale := self._unvisited()[0]) and not self.config.option.cfguard_update:
             notes.append(

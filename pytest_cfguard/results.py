@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cfguard.features.wording import printable
-from cfguard.gate.checks import Check, GateFailure, waiver_for
+from cfguard.gate.checks import CheckResult, GateFailure, waiver_for
 from cfguard.gate.redaction import describe_error
 from pytest_cfguard.project import Project, id_of
 
@@ -21,7 +21,9 @@ def amend(report: pytest.TestReport, item: pytest.Item, call: pytest.CallInfo[No
     if report.failed and isinstance(error, GateFailure):
         _fail(report, [*failed] if error.check in failed else [*failed, error.check])
         if error.check not in checks:
-            checks.append(Check(id_of(item), "fail", error.check.summary, error.check.details))
+            checks.append(
+                CheckResult(id_of(item), "fail", error.check.summary, error.check.details)
+            )
     elif report.failed:
         checks.append(_other_failure(report, item, call))
     elif option.cfguard and failed:
@@ -47,19 +49,20 @@ def amend(report: pytest.TestReport, item: pytest.Item, call: pytest.CallInfo[No
         }
 
 
-def judge_skip(test: str, project: Project) -> Check:
+def judge_skip(test: str, project: Project) -> CheckResult:
     """A skipped test would let anything through, so it needs a waiver like a failed one."""
     waiver = waiver_for(test, project.settings.waivers)
     excused = waiver is not None and not waiver.expired
     details = [str(waiver)] if waiver else ["Make it run, or add a waiver with this test's ID."]
     summary = "this part of the gate was skipped, or is expected to fail"
-    return Check(test, "waived" if excused else "fail", summary, details)
+    return CheckResult(test, "waived" if excused else "fail", summary, details)
 
 
 def _other_failure(
     report: pytest.TestReport, item: pytest.Item, call: pytest.CallInfo[None]
-) -> Check:
-    check = Check(id_of(item), "fail", f"the test failed in its {call.when}")
+) -> CheckResult:
+    phase = "" if call.when == "call" else f" in its {call.when}"
+    check = CheckResult(id_of(item), "fail", f"the test failed{phase}")
     if call.excinfo is None or call.excinfo.errisinstance(pytest.FixtureLookupError):
         return check
     show_values = item.config.option.cfguard_show_values
@@ -79,7 +82,7 @@ def _other_failure(
     return check
 
 
-def _fail(report: pytest.TestReport, checks: list[Check], *more: str) -> None:
+def _fail(report: pytest.TestReport, checks: list[CheckResult], *more: str) -> None:
     report.outcome = "failed"
     vars(report).pop("wasxfail", None)
     report.longrepr = "\n".join([*map(str, checks), *more])

@@ -51,9 +51,8 @@ def test_metrics_equal_fairlearns(rows, weighted):
 
     counts = fairness.confusion_counts(read_groups(groups, y[:, None]), y, decided, weights)
     for name in ("demographic_parity", "equalized_odds", "equal_opportunity"):
-        for ours, suffix in [(fairness.gap, "difference"), (fairness.ratio, "ratio")]:
-            oracle = getattr(fairlearn, f"{name}_{suffix}")
-            assert ours(name, counts) == pytest.approx(oracle(y, decided, **shared))
+        oracle = getattr(fairlearn, f"{name}_difference")
+        assert fairness.gap(name, counts) == pytest.approx(oracle(y, decided, **shared))
 
 
 @pytest.mark.parametrize("options", [{}, {"weighted": True}, {"as_functions": True}])
@@ -147,3 +146,18 @@ def test_audit_weights_rows_with_routing_on_and_off(fair, run, routing):
         expected = np.average(approved[0], weights=weights * (X["sex"] == sex))
         assert rates["selection_rate", sex] == pytest.approx(expected)
     assert report.rubric["covered"].all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"y_pred": [0.0, 0.3, 0.8, 1.0]}, "not of predict_proba"),
+        ({"y_true": [1, 2, 1, 2]}, "y_true holds 1, 2, but y_pred holds 0, 1"),
+        ({"sensitive_features": "sex"}, r"sensitive_features=X\['sex'\]"),
+        ({"bands": [25]}, "bands must name its attribute"),
+    ],
+)
+def test_a_newcomers_mistakes_are_named(change, message):
+    given = {"y_true": [0, 1, 0, 1], "y_pred": [0, 1, 1, 1], "sensitive_features": list("aabb")}
+    with pytest.raises((ValueError, TypeError), match=message):
+        group_metrics(**given | change, favorable_label=1)

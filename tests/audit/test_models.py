@@ -186,7 +186,10 @@ def test_a_wrapper_adds_recourse_promises_and_advice(fair, tmp_path, raised):
     assert raised(report) == []
     assert {"recourse_offered", "recourse_cost", "promises"} <= report.tables.keys()
     refused = X.index[model.predict(X) == 0][0]
-    assert model.explain(X.loc[[refused]]).to_text().iloc[0] in report.to_html(applicant=refused)
+    advice = model.explain(X.loc[[refused]]).to_text().iloc[0]
+    assert advice.replace("_", " ") in report.to_html(applicant=refused)
+    with pytest.raises(ValueError, match="the model was built with favorable_label=1"):
+        audit(model, X, y, **OPTIONS | {"favorable_label": 0})
     assert len(ledger.commitments()) == n_issued
 
     (tmp_path / "model.pickle").write_bytes(pickle.dumps((model, X)))
@@ -209,8 +212,10 @@ def test_a_wrapper_adds_recourse_promises_and_advice(fair, tmp_path, raised):
         ({"sensitive_features": "gender"}, "'gender', which X doesn't have"),
         ({"sensitive_features": ["f"] * 500}, "nobody to compare with"),
         ({"sensitive_features": {str(i): "sex" for i in range(9)}}, "the limit is 8"),
-        ({"y": ["yes", "no"] * 250}, "y holds 'yes', 'no', but the model predicts 0, 1"),
-        ({"y": [1, None] * 250}, "missing for 250"),
+        ({"y": ["yes", "no"] * 250}, "y holds 'no', 'yes', but the model predicts 0, 1"),
+        ({"y": [1, 2] * 250}, "y holds 1, 2, but the model predicts 0, 1"),
+        ({"y": [0, 0.4, 0.9, 1] * 125}, "Give both the same class labels"),
+        ({"y": [1, None] * 250}, r"missing \(NaN\) for 250"),
         ({"y": [1, 0]}, "2 values, but X has 500"),
         ({"y_train": [1, 0]}, "together"),
         ({"X": pd.DataFrame()}, "at least one row"),
@@ -239,3 +244,23 @@ def test_a_handful_of_rows_is_not_called_fair(few):
     assert "failed" not in set(report.checks["status"])
     assert report.verdict.startswith("Incomplete")
     assert not report.rubric.loc["accuracy_equity", "covered"]
+
+
+def test_an_applicant_reads_column_names_as_words(fair):
+    X_train, X, y_train, y = fair
+    constraints = Constraints(immutable=list(X.columns.drop("late_payments")))
+    model = RecourseClassifier(
+        pipeline("lr", impute=True), favorable_label=1, constraints=constraints
+    ).fit(X_train, y_train)
+    report = audit(model, X, y, **OPTIONS, checks="four_fifths")
+    applicant = model.explain(X[:200]).counterfactuals.index[0]
+    assert report.explain(applicant).advice.startswith("lower late payments from ")
+
+
+@pytest.mark.parametrize("groups_apart", [False, True])
+def test_auditing_the_training_rows_is_a_warning(fair, run, groups_apart):
+    X, _, y, _ = fair
+    groups = np.arange(len(X)) % 2 if groups_apart else "sex"
+    report = run((X, X, y, y), checks="sampling", sensitive_features=groups)
+    assert "The audited rows are the training rows" in report.to_text()
+    assert "training rows, so" not in run(fair, checks="sampling").to_text()

@@ -186,3 +186,21 @@ def test_a_check_that_breaks_is_not_a_pass(fair, run):
     assert not report.rubric.loc["imbalanced_data", "covered"]
     assert report.verdict.startswith("Needs review")
     assert "Jane Doe" not in report.to_html() + report.to_json()
+
+
+def test_many_warnings_of_one_check_do_not_bury_the_others(fair, run):
+    def many(context):
+        for severity in ("error", "warning"):
+            for i in range(5):
+                yield Finding(severity, f"Sex {severity} {i}.", attribute="sex")
+        yield Finding("warning", "About age.", attribute="age")
+
+    report = run(fair, checks=[Check("many", "preprocessing", many)])
+    page = report.to_html(view="compliance")
+    shown, _, folded = page.partition("More warnings like these (2)")
+    for text in (report.to_text(), shown):
+        assert all(part in text for part in ("Sex error 4.", "Sex warning 2.", "About age."))
+        assert "Sex warning 3." not in text
+    assert "Sex warning 4." in folded
+    assert "More warnings like these: 2." in report.to_text()
+    assert len(report.findings) == 11

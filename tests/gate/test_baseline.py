@@ -36,7 +36,7 @@ def checks(gate):
 
 def test_version_1_is_still_understood():
     fairness, consistency = checks(Gate(VERSION_1))
-    assert fairness.summary == "demographic_parity gap 0.100; no decision changed"
+    assert fairness.summary == "demographic_parity gap 0.100 (no max_gap set); no decision changed"
     assert consistency.figures["flips"] == 0
     further = outcome_of(Gate(VERSION_1).assert_fair, Approves(0.5, 0.36), X, y, **FAIR)
     assert "Slow drift" in str(further)

@@ -3,7 +3,7 @@
 import re
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from datetime import UTC, datetime
 
 import numpy as np
@@ -13,7 +13,16 @@ from sklearn.linear_model import LogisticRegression
 import public_data
 from cfguard import Constraints, Ledger, RecourseClassifier, honor_report
 from cfguard.datasets import LENDING_CONSTRAINTS, make_lending
-from cfguard.gate import Gate, GateFailure, assert_commitments_honored, assert_recourse
+from cfguard.gate import (
+    Candidate,
+    Gate,
+    GateFailure,
+    GateFileError,
+    assert_commitments_honored,
+    assert_recourse,
+)
+from cfguard.gate.candidate import run_planned
+from cfguard.gate.settings import read_settings
 
 X, y = make_lending(1000)
 APPLICANTS = X[:300]
@@ -111,3 +120,13 @@ def test_no_advice_is_a_failure_and_no_refusal_is_empty(model):
     assert assert_recourse(model, X[model.predict(X) == 1]).verdict == "empty"
     with pytest.raises(GateFailure, match="Wrap it in a RecourseClassifier"):
         assert_recourse(model.estimator_, APPLICANTS)
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_the_settings_must_name_the_label_that_was_promised(model, path, tmp_path, label):
+    (tmp_path / "pyproject.toml").write_text(
+        f'[tool.cfguard]\ncandidate = "a:b"\nfavorable_label = {label}\nfairness = false\n'
+    )
+    settings, bare = read_settings(tmp_path), Candidate(model.estimator_, X, y, ledger=path)
+    with nullcontext() if label else pytest.raises(GateFileError, match="commitments promise 1"):
+        run_planned(Gate(), settings.checks[0], bare, settings)

@@ -16,6 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 from cfguard.auditing.context import AuditContext, Training
 from cfguard.auditing.lineage import wrapper_in
 from cfguard.auditing.predictor import Predictor, last_step, predict_takes
+from cfguard.features.evaluation import (
+    fitted_columns,
+    read_labels,
+    require_own_favorable,
+    require_same_labels,
+)
 from cfguard.features.groups import (
     Bands,
     Groups,
@@ -27,13 +33,12 @@ from cfguard.features.groups import (
 )
 from cfguard.features.outcomes import favorable_index
 from cfguard.features.schema import Schema
-from cfguard.features.tables import as_frame, container_of, plain, same_values, shorten
+from cfguard.features.tables import as_frame, container_of, same_values, shorten
 from cfguard.ledger import as_ledger
 from cfguard.metrics import fairness
 from cfguard.metrics.by_group import (
     DEFAULT_METRICS,
     Metrics,
-    read_labels,
     read_metrics,
     read_row_weights,
 )
@@ -73,6 +78,7 @@ def read_inputs(
         )
     labels = read_labels(y, given.index, "y").reset_index(drop=True)
     favorable_index(getattr(model, "classes_", labels.unique()), favorable_label)
+    require_own_favorable(wrapper_in(model), favorable_label)
     columns = sensitive_columns(sensitive_features, X)
     attributes = read_attributes(columns, X, bands)
     _check_attributes(attributes)
@@ -93,7 +99,7 @@ def read_inputs(
         [own_columns[name] for name in asked_for],
     )
     decisions = predictor.labels(frame)
-    _check_labels(labels, getattr(model, "classes_", pd.unique(decisions)), "y")
+    require_same_labels(model, pd.unique(decisions), labels.unique())
     head = frame.head(2000)
     reseeded = replace(predictor, seed=predictor.seed ^ 1)
     is_random = bool((predictor.labels(head) != reseeded.labels(head)).any())
@@ -101,7 +107,8 @@ def read_inputs(
     training = None
     if any(part is not None for part in (X_train, y_train, sensitive_features_train)):
         groups = _training_groups(attributes, columns, given, X_train, sensitive_features_train)
-        training = _training(predictor, schema, labels, X_train, y_train, groups)
+        training = _training(predictor, schema, X_train, y_train, groups)
+        require_same_labels(model, pd.unique(decisions), training.y.unique(), "y_train")
     return AuditContext(
         predictor=replace(predictor, is_random=is_random),
         X=frame,
@@ -154,28 +161,13 @@ def _check_attributes(attributes: tuple[Groups, ...]) -> None:
             )
 
 
-def _check_labels(labels: pd.Series, classes: Iterable[Any], name: str) -> None:
-    """Refuse labels of another type than the model's, which would all count as unfavorable."""
-    seen, known = [plain(v) for v in labels.unique()], [plain(v) for v in classes]
-    if not set(seen) & set(known):
-        raise ValueError(
-            f"{name} holds {shorten(seen)}, but the model predicts {shorten(known)}. "
-            f"Give {name} the labels that the model was fitted on."
-        )
-
-
 def _schema(model: Any, X: Any) -> Schema:
     """Find the columns that the model takes. X may hold others, and in another order."""
     if (wrapper := wrapper_in(model)) is not None:
         return wrapper.adviser_.schema
     schema = Schema.learn(X)
-    fitted_on = getattr(model, "feature_names_in_", None)
-    if fitted_on is None or schema.container == "numpy":
-        return schema
-    # LightGBM rewrites names, and invents them for arrays, so only a full match is trusted.
-    if not all(name in schema.columns for name in fitted_on):
-        return schema
-    return replace(schema, columns={str(name): schema.columns[name] for name in fitted_on})
+    names = fitted_columns(model, schema.columns)
+    return replace(schema, columns={name: schema.columns[name] for name in names})
 
 
 def _own_copy(model: Any) -> Any:
@@ -254,7 +246,6 @@ def _training_groups(
 def _training(
     predictor: Predictor,
     schema: Schema,
-    test_labels: pd.Series,
     X_train: Any,
     y_train: Any,
     attributes: tuple[Groups, ...],
@@ -266,7 +257,6 @@ def _training(
         labels = read_labels(y_train, frame.index, "y_train").reset_index(drop=True)
     except ValueError as error:
         raise ValueError(f"The training data doesn't fit the audited data: {error}") from None
-    _check_labels(labels, getattr(predictor.model, "classes_", test_labels.unique()), "y_train")
     actual = (labels == predictor.favorable_label).to_numpy(bool)
     return Training(frame.reset_index(drop=True), labels, actual, attributes)
 

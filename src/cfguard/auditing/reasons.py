@@ -1,5 +1,6 @@
 """One applicant's decision, its principal reasons, and what they could do about it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from cfguard.auditing.context import AuditContext
 from cfguard.auditing.findings import NotAssessed
 from cfguard.features.schema import Schema
 from cfguard.features.tables import plain
+from cfguard.features.wording import describe_change
 
 MOST_REASONS = 4
 # A reason carries at least this share of the explanation, in each independent run.
@@ -81,4 +83,14 @@ def _advice(context: AuditContext, person: pd.DataFrame) -> str | None:
         advice = advise(context, person)
     except NotAssessed:
         return None
-    return str(advice.to_text().iloc[0]) if advice.found[0] else None
+    said = [
+        "which will " * change.follows
+        + describe_change(spoken(change.feature), change.current, change.advised)
+        for change in advice.to_frame().itertuples()
+    ]
+    return "; ".join(said) or None
+
+
+def spoken(column: Hashable) -> str:
+    """Name a column for an applicant."""
+    return column.replace("_", " ") if isinstance(column, str) else f"column {column}"

@@ -3,6 +3,7 @@
 import json
 from argparse import Namespace
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -49,7 +50,8 @@ def _show(given: Namespace) -> None:
     try:
         found = ledger.commitment(number, given.as_of)
     except ValueError as error:
-        raise NoMatchError(error) from None
+        hint = f"For a person's commitments, run `cfguard ledger list LEDGER --subject {number}`."
+        raise NoMatchError(f"{error} {hint}") from None
     facts = pd.DataFrame([{k: v for k, v in vars(found).items() if k not in ("terms", "region")}])
     if given.json:
         details: dict[str, Any] = {
@@ -64,9 +66,9 @@ def _show(given: Namespace) -> None:
     for name, values in facts.drop(columns="most_promised").dropna(axis=1).items():
         print(f"{name:<18} {_cells(values)[0]}")
     if found.region is not None:
-        print(f"\n{letter(ledger, number, as_of=given.as_of)}")
+        print(f"\n{letter(ledger, number, as_of=given.as_of).rstrip()}")
     if len(returns):
-        print(f"Returns\n{_table(returns[['at', 'reason', 'case', 'uce']])}")
+        print(f"\nReturns\n{_table(returns[['at', 'reason', 'case', 'uce']])}")
 
 
 def _verify(given: Namespace) -> None:
@@ -78,6 +80,10 @@ def _export(given: Namespace) -> None:
 
 
 def _restore(given: Namespace) -> None:
+    if not Path(given.file).exists():
+        raise FileNotFoundError(
+            f"There is no export at {given.file}. Name the new ledger first, and then the export."
+        )
     print(Ledger.restore(given.file, given.ledger).head())
 
 

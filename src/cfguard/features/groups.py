@@ -59,6 +59,10 @@ def read_attributes(
     its name or, if it has more than `MAX_CODES` values, at its quartiles.
     """
     columns = sensitive_columns(sensitive_features, X)
+    if not isinstance(bands, Mapping | None):
+        raise TypeError(
+            f"bands must name its attribute, as in {{{next(iter(columns))!r}: [25, 45]}}."
+        )
     edges = {str(name): cuts for name, cuts in (bands or {}).items()}
     if unknown := edges.keys() - columns.keys():
         raise ValueError(

@@ -5,7 +5,7 @@ from .assertions import assert_fair as assert_fair
 from .assertions import assert_recourse as assert_recourse
 from .assertions import assert_rubric as assert_rubric
 from .candidate import Candidate as Candidate
-from .checks import Check as Check
+from .checks import CheckResult as CheckResult
 from .checks import GateFailure as GateFailure
 from .checks import Waiver as Waiver
 from .fields import GateFileError as GateFileError

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cfguard.gate.baseline import Entry, read_baseline
-from cfguard.gate.checks import Check, GateFailure, Waiver
+from cfguard.gate.checks import CheckResult, GateFailure, Waiver
 from cfguard.gate.commitments import measure_commitments
 from cfguard.gate.consistency import measure_consistency
 from cfguard.gate.evidence import Evidence
@@ -19,7 +19,7 @@ from cfguard.gate.verdicts import Policy
 
 
 class Gate:
-    """Assertions about a release. Each returns a `Check`, or raises `GateFailure`.
+    """Assertions about a release. Each returns a `CheckResult`, or raises `GateFailure`.
 
     A check that can't be carried out, for whatever reason, fails. Every assertion takes `name`,
     which replaces the key that the check has in the baseline, in reports and in waivers.
@@ -35,7 +35,7 @@ class Gate:
     show_values : bool
         Let messages show subject IDs, groups of under five rows, and values that errors quote.
     update : bool
-        Accept regressions, and put the new baseline entry in `Check.entry`. Nothing is written.
+        Accept regressions, and put the new baseline entry in each result. Nothing is written.
     """
 
     # Whether to refuse an assertion that has neither a limit nor a baseline, and so can't fail.
@@ -67,7 +67,7 @@ class Gate:
         as_of: Any = None,
         column_map: Any = None,
         name: str | None = None,
-    ) -> Check:
+    ) -> CheckResult:
         """Assert that the ledger is intact and that the model honors its open commitments.
 
         Parameters
@@ -113,7 +113,7 @@ class Gate:
         min_group_size: int = 1,
         compare: bool = True,
         name: str | None = None,
-    ) -> Check:
+    ) -> CheckResult:
         """Assert that the gap between groups is within a limit, and no worse than it was.
 
         Parameters
@@ -166,7 +166,7 @@ class Gate:
         min_accuracy: float | None = None,
         tolerance: float = 0.02,
         name: str | None = None,
-    ) -> Check:
+    ) -> CheckResult:
         """Assert that few decisions differ from the last release's, and that accuracy holds.
 
         Parameters
@@ -206,7 +206,7 @@ class Gate:
         severity: str = "warning",
         compare: bool = True,
         name: str | None = None,
-    ) -> Check:
+    ) -> CheckResult:
         """Assert that an audit covers the rubric, and has no new finding at `severity` or above.
 
         Parameters
@@ -237,7 +237,7 @@ class Gate:
         min_availability: float = 0.95,
         max_cost_gap: float | None = None,
         name: str | None = None,
-    ) -> Check:
+    ) -> CheckResult:
         """Assert that refused rows get advice, at a like cost in every group.
 
         Parameters
@@ -272,7 +272,7 @@ class Gate:
         model: Any,
         measure: Callable[[], Evidence],
         compare: bool = True,
-    ) -> Check:
+    ) -> CheckResult:
         __tracebackhide__ = True
         policy = self._policy if compare else replace(self._policy, entries=None)
         key = None
@@ -289,7 +289,9 @@ class Gate:
         except Exception as error:
             columns = [str(column) for column in getattr(model, "feature_names_in_", ())]
             lines = describe_error(error, columns=columns, show_values=self._show_values)
-            check = Check(key or self._key(name or kind), "fail", "could not be checked", lines)
+            check = CheckResult(
+                key or self._key(name or kind), "fail", "could not be checked", lines
+            )
         self._record(check)
         if check.verdict == "fail":
             raise GateFailure(check) from None
@@ -298,7 +300,7 @@ class Gate:
     def _key(self, name: str) -> str:
         return name
 
-    def _record(self, check: Check) -> None:
+    def _record(self, check: CheckResult) -> None:
         """Let a subclass see each result, before a failure is raised."""
 
 

@@ -6,8 +6,10 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cfguard.features.tables import shorten
 from cfguard.gate.fields import GateFileError
 from cfguard.gate.settings import PlannedCheck, Settings
+from cfguard.ledger import as_ledger
 
 if TYPE_CHECKING:
     from cfguard.gate.assertions import Gate
@@ -96,6 +98,8 @@ def run_planned(
             gate.assert_commitments_honored(
                 candidate.model, ledger, as_of=candidate.as_of, **options
             )
+            if label is not None:
+                _require_promised(label, ledger, candidate.as_of)
         case "fairness":
             gate.assert_fair(
                 candidate.model, candidate.X, candidate.y, favorable_label=label, **options
@@ -119,6 +123,16 @@ def run_planned(
                 candidate.model, candidate.X, candidate.y, **shared | candidate.audit_options
             )
             gate.assert_rubric(report, **options)
+
+
+def _require_promised(label: Any, ledger: Any, as_of: Any) -> None:
+    """A bare model can't say that the other checks have the wrong label, but its ledger can."""
+    promised = {cohort.favorable_label for cohort in as_ledger(ledger).in_force(as_of).cohorts}
+    if promised and label not in promised:
+        raise GateFileError(
+            f"[tool.cfguard] has favorable_label = {label!r}, but the ledger's commitments promise "
+            f"{shorten(sorted(promised, key=str))}. Set it to the outcome that people want."
+        )
 
 
 def _ledger(candidate: Candidate, settings: Settings) -> Any:

@@ -10,7 +10,7 @@ Verdict = Literal["pass", "fail", "inconclusive", "waived", "accepted", "empty"]
 
 
 @dataclass(frozen=True)
-class Check:
+class CheckResult:
     """What one assertion found. Every field is plain JSON.
 
     Attributes
@@ -45,7 +45,7 @@ class Check:
 class GateFailure(AssertionError):
     """A check failed. `check` holds its result."""
 
-    def __init__(self, check: Check) -> None:
+    def __init__(self, check: CheckResult) -> None:
         super().__init__(check)
         self.check = check
 

@@ -74,6 +74,7 @@ def measure_fairness(
         if size < min_group_size
     ]
 
+    limit = "no max_gap set" if max_gap is None else f"limit {max_gap}"
     figures = {"gap": width, "approval_rate": accepted.mean()}
     holdout = _holdout(predictions.frame, actual, groups)
     decisions = holdout.pack(accepted, _UNFAVORABLE_FAVORABLE)
@@ -84,7 +85,7 @@ def measure_fairness(
         return _compare(metric, paired, labels, tolerance)
 
     return Evidence(
-        summary=f"{metric} gap {width:.3f}" + ("" if max_gap is None else f" (limit {max_gap})"),
+        summary=f"{metric} gap {width:.3f} ({limit})",
         figures=figures,
         broken=broken,
         notes=first_few(left_out),

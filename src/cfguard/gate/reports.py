@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cfguard.features.wording import printable
-from cfguard.gate.checks import Check, count
+from cfguard.gate.checks import CheckResult, count
 from cfguard.report.templating import render
 
 _ORDER = ["fail", "inconclusive", "accepted", "waived", "empty", "pass"]
@@ -18,7 +18,7 @@ _ORDER = ["fail", "inconclusive", "accepted", "waived", "empty", "pass"]
 class Outcome:
     """Every report is written from this one value, so that they agree with the exit code."""
 
-    checks: list[Check]
+    checks: list[CheckResult]
     problems: list[str]  # what fails the run apart from its checks
     gaps: list[str]  # what was left unchecked
     notes: list[str]
@@ -39,7 +39,7 @@ class Outcome:
         return f"Gate {word}: {count(len(self.checks), 'check')}" + (parts and f" ({parts})")
 
     @property
-    def worst_first(self) -> list[Check]:
+    def worst_first(self) -> list[CheckResult]:
         return sorted(self.checks, key=lambda check: (_ORDER.index(check.verdict), check.key))
 
     @property

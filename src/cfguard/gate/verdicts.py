@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cfguard.gate.baseline import Entry
-from cfguard.gate.checks import Check, Verdict, Waiver, waiver_for
+from cfguard.gate.checks import CheckResult, Verdict, Waiver, waiver_for
 from cfguard.gate.evidence import Comparison, Evidence
 from cfguard.gate.holdout import describe_change
 
@@ -22,8 +22,8 @@ class Policy:
     strict: bool
     waivers: tuple[Waiver, ...]
 
-    def judge(self, key: str, evidence: Evidence) -> Check:
-        check = Check(key, "pass", evidence.summary, figures=_finite(evidence.figures))
+    def judge(self, key: str, evidence: Evidence) -> CheckResult:
+        check = CheckResult(key, "pass", evidence.summary, figures=_finite(evidence.figures))
         comparison, entry = Comparison(), None
         if self.entries is not None and evidence.entry and evidence.compare:
             last = self.entries.get(key)

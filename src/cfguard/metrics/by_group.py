@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfguard.features.evaluation import read_labels
 from cfguard.features.groups import Bands, Groups, read_groups
 from cfguard.features.outcomes import favorable_index
 from cfguard.features.tables import per_row, shorten
@@ -68,16 +69,17 @@ def group_metrics(
     >>> table.loc["true_positive_rate", "value"].to_dict()
     {'a': 1.0, 'b': 0.5}
     """
+    if isinstance(sensitive_features, str):
+        raise TypeError(
+            "There is no X to take a column from. Pass its values, as in "
+            f"sensitive_features=X[{sensitive_features!r}]."
+        )
     given = (y_true, y_pred, sensitive_features)
     indexes = (each.index for each in given if isinstance(each, pd.Series | pd.DataFrame))
     index = next((each for each in indexes if len(each) == len(y_true)), pd.RangeIndex(len(y_true)))
     truth, decided = read_labels(y_true, index, "y_true"), read_labels(y_pred, index, "y_pred")
     seen = [each.drop_duplicates().tolist() for each in (truth, decided)]
-    if len({any(isinstance(label, str) for label in each) for each in seen}) > 1:
-        raise ValueError(
-            f"y_true holds {shorten(seen[0])}, but y_pred holds {shorten(seen[1])}. Give both the "
-            "same labels."
-        )
+    _require_alike(*seen)
     favorable_index(dict.fromkeys(seen[0] + seen[1]), favorable_label)
     groups = read_groups(sensitive_features, pd.DataFrame(index=index), bands)
     actual, accepted = ((labels == favorable_label).to_numpy(bool) for labels in (truth, decided))
@@ -87,14 +89,19 @@ def group_metrics(
     return table.drop(columns="z").set_index(["metric", "group"])
 
 
-def read_labels(labels: Any, index: pd.Index, name: str) -> pd.Series:
-    """Read one class label for each row. A table of one column will do."""
-    if getattr(labels, "shape", ())[1:] == (1,):
-        labels = labels.iloc[:, 0] if isinstance(labels, pd.DataFrame) else np.ravel(labels)
-    values = per_row(labels, index, name)
-    if gaps := int(values.isna().sum()):
-        raise ValueError(f"{name} is missing for {gaps} of {len(values)} rows. Drop those rows.")
-    return values
+def _require_alike(actual: list[Any], decided: list[Any]) -> None:
+    """Refuse scores, and labels in two codings. Either would count as unfavorable."""
+    if any(isinstance(v, float) and not v.is_integer() for v in set(decided) - set(actual)):
+        raise ValueError(
+            f"y_pred holds scores such as {shorten(decided, 2)}, not class labels. Pass the result "
+            "of predict, not of predict_proba."
+        )
+    of_two_types = len({any(isinstance(v, str) for v in each) for each in (actual, decided)}) > 1
+    if of_two_types or (len(actual) == len(decided) == 2 and set(actual) != set(decided)):
+        raise ValueError(
+            f"y_true holds {shorten(actual)}, but y_pred holds {shorten(decided)}. Give both the "
+            "same labels."
+        )
 
 
 def read_row_weights(sample_weight: Any, index: pd.Index) -> np.ndarray | None:

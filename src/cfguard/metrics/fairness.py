@@ -87,12 +87,6 @@ def gap(metric: str, counts: np.ndarray) -> np.ndarray:
     return np.max([np.ptp(rate(name, counts), axis=-1) for name in rates_of(metric)], axis=0)
 
 
-def ratio(metric: str, counts: np.ndarray) -> np.ndarray:
-    """Return the lowest group's rate over the highest's, or NaN if any rate is undefined."""
-    rates = [rate(name, counts) for name in rates_of(metric)]
-    return np.min([divide(each.min(axis=-1), each.max(axis=-1)) for each in rates], axis=0)
-
-
 def divide(above: Any, below: Any) -> np.ndarray:
     """Divide, with NaN and no warning where the divisor is 0."""
     return np.asarray(above / np.where(below == 0, np.nan, below))
@@ -113,7 +107,7 @@ def resample_counts(
     return rng.gamma(counts / scale + 0.5, scale, size=(n_draws, *counts.shape))
 
 
-def interval(draws: np.ndarray, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-    """Return the central interval of draws along the first axis."""
-    low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+def interval(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the central 95% interval of draws along the first axis."""
+    low, high = np.quantile(draws, [0.025, 0.975], axis=0)
     return low, high

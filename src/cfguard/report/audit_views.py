@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from cfguard.auditing.contrasts import ALPHA
-from cfguard.auditing.reasons import Explanation
+from cfguard.auditing.reasons import Explanation, spoken
 from cfguard.features.tables import plain
 from cfguard.features.wording import describe_value, printable
 from cfguard.report.audit_record import Record
@@ -21,6 +21,8 @@ STAFF_VIEWS = ("compliance", "engineer")
 JSON_FORMAT = 1
 # A page is cut down until it is smaller than this. The JSON and the tables keep every figure.
 MOST_BYTES = 1_900_000
+# Further warnings of one check about one attribute are folded away, so as not to bury the others.
+MOST_ALIKE = 3
 ROWS = {
     "imbalanced_data": ("Imbalanced data", "Is each class and group fairly represented?"),
     "influential_variables": ("Influential variables", "What drives the decisions?"),
@@ -50,7 +52,7 @@ def staff_page(record: Record, views: Sequence[str]) -> str:
             alpha=ALPHA,
             rubric=_records(record.rubric.reset_index()),
             checks=_records(record.checks.reset_index()),
-            findings=_records(record.findings),
+            findings=_records(record.findings.assign(folded=_folded(record.findings))),
             figures=figures,
         )
         if len(page.encode(errors="backslashreplace")) < MOST_BYTES:
@@ -58,11 +60,16 @@ def staff_page(record: Record, views: Sequence[str]) -> str:
     return page
 
 
+def _folded(findings: pd.DataFrame) -> pd.Series:
+    rank = findings.groupby(["severity", "check", "attribute"], dropna=False).cumcount()
+    return (findings["severity"] == "warning") & (rank >= MOST_ALIKE)
+
+
 def applicant_page(explanation: Explanation) -> str:
     heaviest = explanation.reasons["weight"].max()
     reasons = [
         {
-            "name": name.replace("_", " ") if isinstance(name, str) else f"column {name}",
+            "name": spoken(name),
             "value": describe_value(value),
             "width": round(100 * weight / heaviest),
         }
@@ -89,8 +96,8 @@ def as_text(record: Record) -> str:
         lines.append(f"  {row.Index:<23}{', '.join(parts)}")
         if not row.covered:
             lines.append(_wrapped(row.reason, 6))
-    is_note = record.findings["severity"] == "info"
-    for finding in record.findings[~is_note].itertuples():
+    is_note, folded = record.findings["severity"] == "info", _folded(record.findings)
+    for finding in record.findings[~is_note & ~folded].itertuples():
         lines += [
             "",
             f"{finding.severity.upper()} {finding.rubric_row} / {printable(finding.check)}",
@@ -98,8 +105,9 @@ def as_text(record: Record) -> str:
         lines.append(_wrapped(finding.message, 2))
         if finding.action:
             lines.append(_wrapped(f"To do: {finding.action}", 2))
-    if is_note.any():
-        lines += ["", f"Notes: {is_note.sum()}. See .findings or .to_html()."]
+    left_out = {"More warnings like these": folded.sum(), "Notes": is_note.sum()}
+    if rest := " ".join(f"{what}: {n}." for what, n in left_out.items() if n):
+        lines += ["", f"{rest} See .findings or .to_html()."]
     return "\n".join(lines)
 
 

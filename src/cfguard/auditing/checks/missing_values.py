@@ -32,7 +32,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             f"{row.feature} is missing for {row.in_group:.1%} of {contrasts.who(row)} and "
             f"{row.in_others:.1%} of everyone else, a gap of {contrasts.points(row)}.",
             f"Find out why {row.feature} is recorded less often for this group. Until then the "
-            "model judges them on filled-in values, and the gap itself tells it their group.",
+            "model judges them on less information, and the gap itself tells it their group.",
         )
 
 

@@ -24,7 +24,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         "info" if report.rate >= FLOOR else "warning",
         f"The model honors {report.n_commitments - len(report.broken):,} of "
         f"{report.n_commitments:,} open commitments ({report.rate:.1%}).",
-        action="Retrain with CommitmentClassifier, and decide with decide(), which keeps the rest.",
+        action="Refit a CommitmentClassifier on this ledger. decide() keeps what it still breaks.",
         value=report.rate,
     )
     honored, people, tables = report.commitments["honored"].to_numpy(bool), report.people, []

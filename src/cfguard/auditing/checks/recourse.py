@@ -21,8 +21,8 @@ def advise(context: AuditContext, people: pd.DataFrame) -> Advice:
     model, predictor = wrapper_in(context.model), context.predictor
     if model is None:
         raise NotAssessed("It needs advice: wrap the model in a RecourseClassifier.")
-    if model.favorable_label != predictor.favorable_label:
-        raise NotAssessed("The wrapper's favorable_label is not the audit's. Set it to the same.")
+    if model.favorable_label is None:
+        raise NotAssessed("It needs advice: set the wrapper's favorable_label.")
     with contained(predictor.seed):
         return model.explain(people[predictor.columns], progress=False)
 

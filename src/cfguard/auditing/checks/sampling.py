@@ -19,12 +19,22 @@ FACTOR = 1.25
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     tables = [table.assign(skewed=_skewed(table)) for table in _comparisons(context)]
-    if not tables:
+    if context.training and context.X.equals(context.training.X):
+        yield Finding(
+            "warning",
+            "The audited rows are the training rows, so error rates look lower than they are.",
+            action="Audit rows that the model was not fitted on.",
+        )
+    elif not tables:
         raise NotAssessed(
             "It needs reference= (the population's shares), or X_train with its groups "
             "(sensitive_features_train, if they are not columns of X)."
         )
-    table = contrasts.stack(tables)
+    if tables:
+        yield from _judge(contrasts.stack(tables))
+
+
+def _judge(table: pd.DataFrame) -> Iterator[Finding | Exhibit]:
     shown = table.assign(
         comparison=table["attribute"] + ": " + table["data"] + " against " + table["against"]
     )
