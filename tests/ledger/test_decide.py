@@ -1,4 +1,6 @@
 import pickle
+from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -7,7 +9,7 @@ import pytest
 from sklearn.frozen import FrozenEstimator
 
 import public_data
-from cfguard import ColumnMap, Constraints, RecourseClassifier, honor_report
+from cfguard import ColumnMap, Constraints, RecourseClassifier, honor_report, letter
 from cfguard.datasets import make_lending
 from ledger_cases import day, lender, people, promise, training
 
@@ -201,3 +203,121 @@ def test_the_fingerprint_changes_with_the_model_and_not_with_a_reload(kind):
         for m in (fitted, reloaded, other)
     ]
     assert marks[0] == marks[1] != marks[2]
+
+
+@pytest.mark.parametrize(
+    ("stored", "returned"),
+    [
+        (lambda v: Decimal(str(v)), np.float32),
+        (np.float32, lambda v: Decimal(str(v))),
+        (lambda v: Decimal(str(v)), float),
+    ],
+)
+def test_decimals_lose_no_promise(file_ledger, stored, returned):
+    promise(file_ledger, people(stored(0.25)), people(stored(0.51)))
+    model = lender(file_ledger, X=training().astype({"savings": float}))
+    X = people([returned(0.5), returned(0.51)])
+    got = model.decide(X, subject_ids=[0, 0], as_of=day(1))
+    assert got["reason"].tolist() == ["changes_not_made", "override"]
+
+
+def test_a_date_is_the_same_as_an_object_or_a_timestamp(file_ledger):
+    before = people(10).assign(opened=pd.Series([pd.Timestamp("2020-03-01")], dtype=object))
+    promise(file_ledger, before, before.assign(savings=50), subject_ids=[1])
+    model = lender(file_ledger, 70, X=training().assign(opened=date(2020, 1, 1)))
+    assert answer(model, people(50).assign(opened=date(2020, 3, 2)))["reason"] == "drifted"
+    assert answer(model, people(50).assign(opened=date(2020, 3, 1)))["reason"] == "override"
+
+
+@pytest.mark.parametrize("was", [1, None])
+def test_a_level_that_turns_into_text_has_drifted(file_ledger, was):
+    def with_children(X, levels):
+        return X.assign(
+            children=pd.Series(np.resize(np.array(levels, object), len(X)), dtype=object)
+        )
+
+    model = lender(file_ledger, X=with_children(training(), [1, 2, "3+"]))
+    model.issue(with_children(people(10), [was]), subject_ids=[1], as_of=day(0))
+    assert answer(model, with_children(people(50), ["3+"]))["reason"] == "drifted"
+    assert answer(model, with_children(people(50), [was]))["reason"] == "honored"
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_drift_of_exactly_the_tolerance_counts(file_ledger, dtype):
+    ages = np.arange(1, 100) / 10
+    before = people([10] * 99, ages).astype({"age": dtype})
+    promise(
+        file_ledger,
+        before,
+        before.assign(savings=50),
+        constraints=Constraints(tolerance={"age": 0.1}),
+    )
+    model = lender(file_ledger, 70, X=training().astype({"age": dtype}))
+    for drift, reason in [(0.101, "drifted"), (0.1, "override")]:
+        back = people([50] * 99, np.round(ages + drift, 3)).astype({"age": dtype})
+        assert set(model.decide(back, subject_ids=range(99), as_of=day(1))["reason"]) == {reason}
+
+
+def test_a_retry_may_come_in_other_dtypes(promised):
+    model = lender(promised, 70)
+    assert [answer(model, people(v))["reason"] for v in (50, "50")] == ["override"] * 2
+
+
+def test_other_values_under_a_new_name_are_no_retry(promised):
+    assert answer(lender(promised, 70), people(50))["reason"] == "override"
+    renamed = {"savings": "funds"}
+    model = lender(
+        promised,
+        70,
+        X=training().rename(columns=renamed),
+        column="funds",
+        constraints=None,
+        column_map=ColumnMap(renamed=renamed),
+    )
+    assert answer(model, people(0).rename(columns=renamed))["decision"] == 0
+    assert answer(model, people(50).rename(columns=renamed))["decision"] == 1
+
+
+def test_numbered_columns_in_another_order(file_ledger):
+    def numbered(X):
+        return X[["savings", "age"]].set_axis([0, 1], axis=1)
+
+    promise(file_ledger, numbered(people(10)), numbered(people(50)), subject_ids=[1])
+    X = numbered(training())[[1, 0]]
+    assert honor_report(
+        lender(None, X=X, column=0, constraints=None), file_ledger, as_of=day(1)
+    ).rate
+    model = lender(file_ledger, 70, X=X, column=0, constraints=None)
+    assert answer(model, numbered(people(50)))["reason"] == "override"
+
+
+def test_a_withdrawal_with_notice_waits_for_its_time(file_ledger):
+    lender(file_ledger).issue(people([10, 10]), subject_ids=[1, 2])
+    later = pd.Timestamp.now("UTC") + pd.Timedelta(days=30)
+    file_ledger.withdraw([1, 2], reason="The product ends.", as_of=later)
+    assert [len(file_ledger.in_force(when)) for when in (None, later)] == [2, 0]
+
+    file_ledger.withdraw(2, reason="fraud")
+    got = lender(file_ledger, 70).decide(people([50, 50]), subject_ids=[1, 2])
+    assert got["reason"].tolist() == ["override", "withdrawn"]
+    assert file_ledger.commitment(2).withdrawal_reason == "fraud"
+
+
+def test_a_value_may_move_further_the_way_that_life_moves_it(file_ledger):
+    def fit(most_years):
+        X = training().assign(years=np.linspace(0, most_years, 101), inquiries=np.arange(101) % 4)
+        constraints = Constraints(
+            immutable=["age", "city"], increase_only=["years"], decrease_only=["inquiries"]
+        )
+        return lender(file_ledger, X=X, constraints=constraints)
+
+    model, X = fit(40), people([10, 10]).assign(years=[2.6, 0.004], inquiries=1)
+    for issuer in (model, fit(45)):
+        assert issuer.issue(X, subject_ids=[1, 2], as_of=day(0)).commitment_ids.tolist() == [1, 2]
+    assert "years: from 2.47 to 6.6\n  - inquiries: from 0 to 1\n" in letter(file_ledger, 1)
+    assert "years: from 0.0038 to 4\n" in letter(file_ledger, 2)
+
+    back = people([50] * 4).assign(years=[2.4, 6.7, 3.6, 3.6], inquiries=[1, 1, 2, 0])
+    got = model.decide(back, subject_ids=[1] * 4, as_of=day(340))
+    assert got["detail"].tolist() == ["years", "years", "inquiries", ""]
+    assert got["reason"].iloc[-1] == "honored"

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cfguard import ByCertainty, Ledger, Terms
+from cfguard import ByCertainty, Ledger, Terms, letter
 from cfguard.ledger import LedgerError, TamperedError, tables
 from ledger_cases import day, lender, people, promise, run_sql
 
@@ -248,6 +248,7 @@ def test_the_frozen_samples_of_format_1_open_whole(sample, path):
         "open",
         "erased",
     ]
+    assert "age: from 28 to 36\n  - city: Hull" in letter(ledger, 7)
     rich = ledger.commitment(5)
     assert rich.region.before.iloc[0].tolist()[:3] == [1234.5678901, 2**53 + 1, "b"]
     assert (rich.terms.conditions[0].above, rich.terms.selection.shares["income"]) == (8, 0.8)

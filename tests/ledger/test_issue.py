@@ -4,12 +4,15 @@ from datetime import date, datetime, timedelta, timezone
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from cfguard import Constraints, RecourseClassifier, Terms, honor_report
+from cfguard import Constraints, Linked, RecourseClassifier, Terms, honor_report
 from cfguard.features.times import as_time
 from ledger_cases import CONSTRAINTS, Cutoff, day, lender, people, training
 
@@ -134,8 +137,72 @@ def test_an_unfitted_model_is_refused(file_ledger, method):
     model = RecourseClassifier(
         Cutoff(), favorable_label=1, constraints=CONSTRAINTS, ledger=file_ledger
     )
-    with pytest.raises(NotFittedError):
+    with pytest.raises(NotFittedError, match="FrozenEstimator"):
         getattr(model, method)(people(10), subject_ids=[1])
+
+
+def test_the_name_of_a_column_is_not_taken_for_ids(file_ledger):
+    with pytest.raises(TypeError, match=r"X\['id'\]"):
+        lender(file_ledger).issue(people([10, 20]).assign(id=[1, 2]), subject_ids="id")
+    with pytest.raises(TypeError, match="column of IDs"):
+        file_ledger.erase(pd.DataFrame({"id": [1, 2]}))
+
+
+def test_a_model_that_predicts_at_random_promises_nothing(file_ledger):
+    model = RecourseClassifier(
+        DummyClassifier(strategy="uniform"),
+        favorable_label=1,
+        constraints=CONSTRAINTS,
+        ledger=file_ledger,
+    ).fit(training(), np.arange(101) % 2)
+    with pytest.raises(ValueError, match="predicts at random"):
+        model.issue(training()[:20], subject_ids=range(20))
+    assert file_ledger.commitments().empty
+
+
+def test_the_third_of_three_classes_is_promised_and_kept(file_ledger):
+    X = training()[["savings"]]
+
+    def fit(edges):
+        model = RecourseClassifier(
+            DecisionTreeClassifier(),
+            favorable_label="c",
+            constraints=Constraints(),
+            ledger=file_ledger,
+        )
+        return model.fit(X, np.array(list("abc"))[np.digitize(X["savings"], edges)])
+
+    back = fit([30, 60]).issue(X.iloc[[10, 40, 70]], subject_ids=[1, 2, 3]).counterfactuals
+    got = fit([30, 80]).decide(back, subject_ids=[1, 2])
+    assert got[["decision", "model_decision"]].to_numpy().tolist() == [["c", "b"]] * 2
+
+
+def test_one_hot_groups_ordinal_levels_and_relations_are_judged_on_return(file_ledger):
+    rng, schools = np.random.default_rng(0), ["none", "high", "college", "master"]
+    X = pd.get_dummies(pd.Series(rng.choice(list("abc"), 300))).assign(
+        school=rng.choice(schools, 300), age=rng.integers(20, 60, 300)
+    )
+    constraints = Constraints(
+        one_hot=[list("abc")],
+        ordinal={"school": schools},
+        relations=[Linked("age", follows="school", per_unit=2)],
+    )
+    encode = make_column_transformer(
+        (OrdinalEncoder(categories=[schools]), ["school"]), remainder="passthrough"
+    )
+    model = RecourseClassifier(
+        make_pipeline(encode, DecisionTreeClassifier()),
+        favorable_label=True,
+        constraints=constraints,
+        ledger=file_ledger,
+    ).fit(X, X["c"] & X["school"].isin(schools[2:]))
+    refused = pd.DataFrame({"a": [True], "b": False, "c": False, "school": "none", "age": 30})
+    told = model.issue(refused, subject_ids=[1]).counterfactuals
+    assert told.iloc[0].tolist() == [False, False, True, "college", 34]
+
+    changes = [{"school": "high"}, {"b": True}, {"age": 40}, {"school": "master", "c": 1}]
+    got = [model.decide(told.assign(**c), subject_ids=[1])["reason"].item() for c in changes]
+    assert got == ["changes_not_made", "drifted", "drifted", "honored"]
 
 
 def test_scaled_features_are_refused(file_ledger):

@@ -1,5 +1,6 @@
 import json
 import re
+from decimal import Decimal
 
 import pandas as pd
 import pytest
@@ -139,3 +140,45 @@ def test_writing_commands_and_exit_codes(run, location, tmp_path):
         1,
         "cfguard: Rows of event 4 ('indicator') were edited, added or removed.\n",
     )
+
+
+def test_the_letter_speaks_as_people_do(file_ledger):
+    before = pd.DataFrame(
+        {
+            "late_bills": [1],
+            "months": 206.9666667,
+            "savings": Decimal("1200.50"),
+            "phone": False,
+            "opened": pd.Timestamp("2020-03-01"),
+            "years": 2.3,
+        }
+    )
+    after = before.assign(late_bills=0, months=240.0, savings=Decimal("3000.00"), phone=True)
+    constraints = Constraints(increase_only=["phone"], tolerance={"years": 1})
+    promise(file_ledger, before, after, constraints=constraints)
+    assert re.findall("  - (.*)", letter(file_ledger, 1)) == [
+        "Lower late bills from 1 to 0",
+        "Raise months from about 206.97 to at least 240",
+        "Raise savings from 1,200.50 to at least 3,000.00",
+        "Change phone from no to yes",
+        "opened: 2020-03-01",
+        "years: from 1.3 to 3.3",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "empty letter"),
+        (b"{# to do #}\n", "empty letter"),
+        (b"Dear\n{% for x in changes %}", "Line 2"),
+        (b"{{ chanegs }}", "'chanegs' is undefined.*changes"),
+        ("Grüße".encode("cp1252"), "not in UTF-8"),
+    ],
+)
+def test_a_faulty_template_is_named(file_ledger, tmp_path, content, message):
+    promise(file_ledger, people(10), people(50))
+    (template := tmp_path / "mine.txt").write_bytes(content)
+    with pytest.raises(ValueError, match=message) as caught:
+        letter(file_ledger, 1, template=template)
+    assert "mine.txt" in str(caught.value)

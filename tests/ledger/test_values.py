@@ -49,7 +49,7 @@ def test_values_come_back_exactly_and_export_as_strict_json(ledger, tmp_path):
     regions = ledger.in_force(day(1)).cohorts[0].regions
     pd.testing.assert_frame_equal(regions.before, ODD, check_exact=True)
     pd.testing.assert_frame_equal(regions.after, after, check_exact=True)
-    assert "Raise income from 1,234.5678901 to at least 2,000.25" in letter(ledger, 1)
+    assert "Raise income from about 1,234.57 to at least 2,000.25" in letter(ledger, 1)
     assert "Raise income" in letter(ledger, 2)
 
     ledger.export(tmp_path / "export")

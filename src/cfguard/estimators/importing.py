@@ -18,7 +18,7 @@ from cfguard.features.times import as_time
 from cfguard.ledger import as_ledger
 from cfguard.ledger.codec import encode_column
 from cfguard.ledger.judging import as_stored
-from cfguard.ledger.requests import Batch, groups_frame
+from cfguard.ledger.requests import Batch, groups_frame, impersonal_levels
 from cfguard.ledger.subjects import Subjects
 from cfguard.recourse.rules import Rules
 
@@ -75,6 +75,7 @@ def import_advice(
     both = pd.concat([before, after], ignore_index=True)
     regions = Regions(before.reset_index(drop=True), after, _leeway(both, constraints))
     _require_advice(regions)
+    ordered = [bool(getattr(dtype, "ordered", False)) for dtype in before.dtypes]
     batch = Batch(
         regions=regions,
         subjects=Subjects.read(subject_ids, before.index),
@@ -85,7 +86,7 @@ def import_advice(
         terms=as_terms(terms),
         model={"fingerprint": None, "name": str(source)},
         container=container_of(X),
-        fitted_dtypes={n: d for n, d in before.dtypes.items() if getattr(d, "ordered", False)},
+        levels=impersonal_levels(before.loc[:, ordered]),
     )
     ids = opened._issue(batch, _times(issued_at, before.index), "imported")
     return pd.Series(ids, index=before.index, dtype="Int64", name="commitment_id")
@@ -135,6 +136,7 @@ def _leeway(rows: pd.DataFrame, constraints: Constraints | None) -> dict[Hashabl
             each,
             amount=each.amount if each.share is None else sys.float_info.max,
             whole=each.numeric and rows[name].dtype.kind in "iu",
+            direction=0,
         )
         for name, each in leeway.items()
     }

@@ -17,7 +17,7 @@ from cfguard.features.terms import Terms, as_terms
 from cfguard.features.times import When, as_time
 from cfguard.features.transform_marks import transform_marks
 from cfguard.ledger import as_ledger, without_password
-from cfguard.ledger.requests import Applications, Batch, groups_frame
+from cfguard.ledger.requests import Applications, Batch, groups_frame, impersonal_levels
 from cfguard.ledger.subjects import Subjects
 from cfguard.metrics.honor import promises_for
 from cfguard.recourse.advice import Advice
@@ -26,6 +26,11 @@ from cfguard.retraining.weights import fit_clone
 
 if TYPE_CHECKING:
     from cfguard.ledger import Ledger
+
+_NOT_FITTED = (
+    "This %(name)s is not fitted yet. Call fit, from which it learns the columns and their ranges. "
+    "To keep a fitted model as it is, write %(name)s(FrozenEstimator(model), ...).fit(X, y)."
+)
 
 
 class RecourseClassifier(Wrapper):
@@ -133,12 +138,14 @@ class RecourseClassifier(Wrapper):
             n_jobs=self.n_jobs,
         )
         marks = transform_marks(X)
+        levels = impersonal_levels(as_frame(X)) if _has_levels(adviser) else {}
         # A relative path must lead to the same ledger after a change of folder or process.
         pinned = None if self.ledger is None else as_ledger(self.ledger)
         self._adopt(fitted, y)
         self.adviser_ = adviser
         self.fingerprint_ = fingerprint(fitted)
         self._transform_marks = marks
+        self._levels = levels
         self._ledger_at_fit = (self.ledger, pinned)
 
     def explain(
@@ -161,7 +168,7 @@ class RecourseClassifier(Wrapper):
         progress : bool or None
             Whether to show a progress bar. By default, long runs show one on a terminal.
         """
-        check_is_fitted(self)
+        check_is_fitted(self, msg=_NOT_FITTED)
         return self.adviser_.advise(
             X,
             favorable_label=self.favorable_label,
@@ -229,7 +236,7 @@ class RecourseClassifier(Wrapper):
             terms=terms,
             model=self._identity(),
             container=schema.container,
-            fitted_dtypes={name: column.dtype for name, column in schema.columns.items()},
+            levels=self._levels,
         )
         ids = pd.Series(pd.NA, index=index, dtype="Int64", name="commitment_id")
         ids.iloc[found] = ledger._issue(batch, issued, "issued")
@@ -252,16 +259,17 @@ class RecourseClassifier(Wrapper):
         """
         ledger, schema = self._open_ledger("decide"), self.adviser_.schema
         rows, given = schema.select(X), as_frame(X)
+        subjects, presented = Subjects.read(subject_ids, rows.index), schema.conform(rows)
         predictions = self.classes_[:0]
         if len(rows):
-            predictions = self.predict(schema.to_model(schema.conform(rows)))
+            predictions = self.predict(schema.to_model(presented))
         if given.shape[1] > rows.shape[1]:
             rows = pd.concat([rows, given.drop(columns=rows.columns)], axis=1)
         applications = Applications(
             rows=rows,
-            subjects=Subjects.read(subject_ids, rows.index),
+            subjects=subjects,
             predictions=np.asarray(predictions).ravel(),
-            model_columns=list(schema.columns),
+            presented=presented,
             column_map=as_column_map(self.column_map),
             classes=[plain(label) for label in self.classes_],
             model=self._identity(),
@@ -280,7 +288,7 @@ class RecourseClassifier(Wrapper):
             ledger._rank(pd.Series(scores, index=held.ids), self._identity(), as_of)
 
     def _open_ledger(self, method: str) -> "Ledger":
-        check_is_fitted(self)
+        check_is_fitted(self, msg=_NOT_FITTED)
         if self.ledger is None:
             raise ValueError(
                 f"{method} needs a ledger. Pass ledger=Ledger.create('commitments.db', "
@@ -306,6 +314,11 @@ class RecourseClassifier(Wrapper):
 
     def _identity(self) -> dict[str, Any]:
         return {"fingerprint": self.fingerprint_, "name": type(self.estimator_).__name__}
+
+
+def _has_levels(adviser: Adviser) -> bool:
+    columns = () if isinstance(adviser.table, str) else adviser.table.columns.values()
+    return any(isinstance(column.dtype, pd.CategoricalDtype) for column in columns)
 
 
 def _options_needed(option: Any) -> int:

@@ -7,7 +7,6 @@ from difflib import get_close_matches
 import pandas as pd
 
 from cfguard.features.constraints import FrozenDict
-from cfguard.features.regions import Regions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +59,8 @@ def current_names(
     Raises if the model has a column that is neither stored nor in `column_map`.
     """
     if _is_positional(stored) or _is_positional(columns):
+        if set(stored) == set(columns):  # a frame's numbered columns, perhaps in another order
+            return {name: name for name in stored}
         if len(stored) == len(columns):
             return dict(zip(stored, columns, strict=True))
         if not (column_map.renamed or column_map.added):
@@ -109,16 +110,6 @@ def align_rows(
             aligned = aligned.copy(deep=False)
             aligned[name] = value
     return aligned[list(columns)]
-
-
-def align_regions(regions: Regions, columns: Sequence[Hashable], column_map: ColumnMap) -> Regions:
-    """Restate regions in the stored columns that the model still has, under today's names."""
-    names = current_names(list(regions.after.columns), columns, column_map)
-    before, after = (
-        rows[list(names)].set_axis(list(names.values()), axis=1)
-        for rows in (regions.before, regions.after)
-    )
-    return Regions(before, after, {new: regions.leeway[old] for old, new in names.items()})
 
 
 def _is_positional(names: Sequence[Hashable]) -> bool:

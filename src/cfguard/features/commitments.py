@@ -1,5 +1,6 @@
 """Commitments as plain values, as the ledger hands them to retraining and to the metrics."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -20,6 +21,7 @@ class Cohort:
     favorable_label: Any
     container: Container  # what the issuing model was fitted on
     groups: pd.DataFrame  # sensitive features given at issue apart from X; may have no columns
+    levels: Mapping[Hashable, tuple[Any, ...]]  # of its categorical dtypes; None where withheld
 
     def __len__(self) -> int:
         return len(self.info)

@@ -11,6 +11,7 @@ import pandas as pd
 from cfguard.features.tables import as_floats, same_values
 
 OVERSHOOT = 0.25
+_ROUNDING = 2.0**-22  # twice the precision of a float32
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Leeway:
     whole: bool = False
     order: tuple[Any, ...] | None = None  # ordinal levels, lowest first; amount counts levels
     follows: bool = False  # moves as a consequence of other changes, so nobody is asked to
+    direction: int = 0  # 1 or -1: the way that life moves it, where `share` doesn't apply
 
     def positions(self, values: pd.Series) -> np.ndarray:
         """Place values on this column's scale: themselves, or their rank. NaN where neither."""
@@ -42,6 +44,17 @@ class Leeway:
             drift = np.minimum(drift, self.share * np.abs(positions))
             return np.round(drift) if self.whole else drift
         return drift
+
+    def allowance(self, positions: np.ndarray, side: int) -> np.ndarray:
+        """How far each value may move down (-1) or up (1) and still count."""
+        drift = self.drift(positions)
+        if side == self.direction:
+            drift[:] = max(1, np.round(self.amount)) if self.whole else self.amount
+        if self.whole or not self.numeric:
+            return drift
+        # In binary, 0.7 + 0.1 falls short of 0.8, which must count all the same.
+        size = np.maximum(np.abs(positions), drift)
+        return drift + np.where(np.isfinite(size), np.minimum(_ROUNDING * size, drift / 1000), 0)
 
     @property
     def scaled(self) -> bool:
@@ -77,9 +90,9 @@ class Regions:
         """Return the lowest and highest position that counts, for a numeric or ordinal column."""
         leeway, asked = self.leeway[name], self.asked[name].to_numpy()
         old, new = leeway.positions(self.before[name]), leeway.positions(self.after[name])
-        drift = leeway.drift(new)
-        low = np.where(asked, np.where(new < old, -np.inf, new), np.minimum(old, new) - drift)
-        high = np.where(asked, np.where(new > old, np.inf, new), np.maximum(old, new) + drift)
+        down, up = leeway.allowance(new, -1), leeway.allowance(new, 1)
+        low = np.where(asked, np.where(new < old, -np.inf, new), np.minimum(old, new) - down)
+        high = np.where(asked, np.where(new > old, np.inf, new), np.maximum(old, new) + up)
         return low, high
 
     def inside(self, returned: pd.DataFrame) -> pd.DataFrame:
@@ -87,11 +100,13 @@ class Regions:
         verdicts = {}
         for name, leeway in self.leeway.items():
             counts = same_values(self.after[name], returned[name])
-            if leeway.scaled:
+            if leeway.scaled and not counts.all():
                 low, high = self.interval(name)
                 positions = leeway.positions(returned[name])
                 counts = counts | ((positions >= low) & (positions <= high))
-            verdicts[name] = counts | (np.isinf(leeway.amount) & ~self.asked[name].to_numpy())
+            if np.isinf(leeway.amount):
+                counts = counts | ~self.asked[name].to_numpy()
+            verdicts[name] = counts
         return pd.DataFrame(verdicts)
 
     def sample(self, rng: np.random.Generator) -> pd.DataFrame:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
@@ -60,6 +59,8 @@ class _Return(NamedTuple):
 def decide(connection: sa.Connection, given: Applications, moment: records.Moment) -> pd.DataFrame:
     """Decide each row, and record the returns and redemptions as one event."""
     filters = records.of_subjects(given.subjects.keys.tolist())
+    if not records.any_exist(connection, filters):
+        return _as_frame(given, {})
     claims = _claims(connection, given, records.load(connection, moment, filters))
     recent = _recent_returns(connection, filters, moment) if claims else {}
     rows = sorted(claims)
@@ -69,7 +70,7 @@ def decide(connection: sa.Connection, given: Applications, moment: records.Momen
     for row, presented in zip(rows, _presented(given, rows), strict=True):
         mine = {c.id: c._replace(status="redeemed") if c.id in redeemed else c for c in claims[row]}
         repeats = [r for n in mine for r in recent.get(n, ()) if _alike(r.presented, presented)]
-        answer = next((r for r in repeats if r.reason in REDEEMING), None)
+        answer = next((r for r in repeats if _is_retry(r, mine[r.commitment].verdict)), None)
         if answer is None:
             answer, kept = _answer(list(mine.values()), presented, plain(given.predictions[row]))
             redeemed.update(kept)
@@ -84,25 +85,29 @@ def decide(connection: sa.Connection, given: Applications, moment: records.Momen
     return _as_frame(given, answers)
 
 
+def _is_retry(earlier: _Return, verdict: Verdict) -> bool:
+    # Under renamed columns, other values can look alike, so the verdict has a say too.
+    return earlier.reason in REDEEMING and not (verdict.short or verdict.drifted)
+
+
 def _claims(
     connection: sa.Connection, given: Applications, held: records.Records
 ) -> dict[int, list[_Claim]]:
     """Judge each row against every commitment of its subject."""
     models = read_documents(connection, held.rows["model"].unique())
-    people = pd.DataFrame({"subject": given.subjects.keys, "row": np.arange(len(given.rows))})
+    columns = list(given.presented.columns)
     claims: dict[int, list[_Claim]] = defaultdict(list)
     for layout, rows, regions in held.by_layout():
-        pairs = rows.assign(old=np.arange(len(rows))).merge(people, on="subject")
-        promised, returned = regions.take(pairs["old"]), given.rows.iloc[pairs["row"]]
+        old, new = given.subjects.pair_with(rows["subject"].tolist())
+        promised, returned = regions.take(old), given.rows.iloc[new]
         try:
-            verdicts = judge(promised, returned, given.model_columns, given.column_map)
+            verdicts = judge(promised, returned, columns, given.column_map)
         except ValueError:
             if (rows["status"] == "open").any():
                 raise
             verdicts = judge_what_remains(promised, returned)
-        facts = [
-            pairs[n].tolist() for n in ("row", "id", "status", "ever_redeemed", "owed", "model")
-        ]
+        names = ("id", "status", "ever_redeemed", "owed", "model")
+        facts = [new.tolist(), *(rows[name].to_numpy()[old].tolist() for name in names)]
         for row, number, status, used, owed, model, verdict in zip(*facts, verdicts, strict=True):
             changed = models[model]["fingerprint"] != given.model["fingerprint"]
             # A backdated call must not redeem it a second time.
@@ -171,7 +176,7 @@ def _require_class(decision: Any, classes: Sequence[Any]) -> None:
 
 
 def _presented(given: Applications, rows: list[int]) -> list[dict[str, Any]]:
-    frame = given.rows[list(given.model_columns)].iloc[rows]
+    frame = given.presented.iloc[rows]
     columns = [codec.encode_column(values) for _, values in frame.items()]
     names = [str(name) for name in frame.columns]
     return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
@@ -188,7 +193,7 @@ def _recent_returns(
     dtypes: dict[str, Any] = dict.fromkeys(("at", *_Return._fields), object)
     stored = records.read_related(connection, tables.returns, filters, dtypes)
     recent: dict[int, list[_Return]] = {}
-    for at, *facts, presented, decision in stored.to_numpy().tolist():
+    for at, *facts, presented, decision in zip(*stored.values(), strict=True):
         if timedelta(microseconds=abs(at - moment.micros)) < RETRY_WINDOW:
             found = _Return._make([*facts, json.loads(presented), codec.loads(decision)])
             recent.setdefault(found.commitment, []).append(found)

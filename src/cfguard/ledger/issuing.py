@@ -1,6 +1,7 @@
 """Recording advice as commitments, once."""
 
 import math
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -51,7 +52,7 @@ def _write(
     expires_at: np.ndarray,
 ) -> None:
     layout = Layout(
-        describe_columns(batch.regions, batch.fitted_dtypes),
+        describe_columns(batch.regions, batch.levels),
         tuple(batch.groups.columns),
         batch.favorable_label,
         batch.container,
@@ -106,16 +107,17 @@ def _promised_already(
 ) -> np.ndarray:
     """Return the ID of a commitment that makes the same promise and is open then, or else 0."""
     ids = np.zeros(len(batch.regions), dtype=np.int64)
-    held = records.load(connection, now, records.of_subjects(batch.subjects.keys.tolist()))
-    if not len(held.rows):
+    filters = records.of_subjects(batch.subjects.keys.tolist())
+    if not records.any_exist(connection, filters):
         return ids
+    held = records.load(connection, now, filters)
     same_terms = [number for number, terms in held.terms.items() if terms == batch.terms]
-    new = pd.DataFrame({"subject": batch.subjects.keys, "row": np.arange(len(ids))})
     for layout, rows, regions in held.keep(held.rows["terms"].isin(same_terms)).by_layout():
         same_columns = layout.leeway.keys() == batch.regions.leeway.keys()
         if not same_columns or layout.favorable_label != batch.favorable_label:
             continue
-        pairs = rows.assign(old=np.arange(len(rows))).merge(new, on="subject")
+        old, row = batch.subjects.pair_with(rows["subject"].tolist())
+        pairs = rows.iloc[old].assign(old=old, row=row)
         if issued_at is None:
             pairs = pairs[pairs["status"] == "open"]
         else:
@@ -136,9 +138,13 @@ def _same_regions(old: Regions, new: Regions) -> np.ndarray:
         alike &= same_values(old.before[name], new.before[name])
         alike &= same_values(old.after[name], new.after[name])
         other = new.leeway[name]
-        if leeway.scaled and other.scaled and leeway != other:
+        if other.share is not None:  # a default, whose amount shifts with each training range
+            other = replace(other, amount=leeway.amount)
+        if leeway == other:
+            continue
+        if leeway.scaled and other.scaled:
             for was, now in zip(old.interval(name), new.interval(name), strict=True):
                 alike &= (was == now) | (np.isnan(was) & np.isnan(now))
         else:
-            alike &= leeway == other
+            alike[:] = False
     return alike

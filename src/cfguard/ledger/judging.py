@@ -14,6 +14,7 @@ from cfguard.features.schema import cast_column
 from cfguard.features.tables import as_floats, same_values
 
 _FLOAT_NOISE = 1e-12
+_NUMBERS = ("integer", "floating", "mixed-integer-float")
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def _verdicts(
     names = np.fromiter(regions.leeway, dtype=object)
     returned = pd.DataFrame(
         {
-            name: as_stored(values[name], old, regions.after[name]) if name in values else old
+            name: _comparable(values[name], regions, name) if name in values else old
             for name, old in regions.before.items()
         }
     )
@@ -82,23 +83,48 @@ def _verdicts(
     ]
 
 
+def _comparable(values: pd.Series, regions: Regions, name: Hashable) -> pd.Series:
+    old, new = regions.before[name], regions.after[name]
+    levels = new.dtype == object and not regions.leeway[name].numeric
+    if levels and types.infer_dtype(new, skipna=True) in _NUMBERS:
+        return values  # among levels such as 1, 2 and "3+", a number may well turn into text
+    return as_stored(values, old, new)
+
+
 def as_stored(values: pd.Series, *anchors: pd.Series) -> pd.Series:
     """Bring values to the dtype of `anchors`, and onto an anchor that only rounding keeps them off.
 
     Nobody must miss a target of 0.51 because their 0.51 came as a float32.
     """
     target = anchors[-1]
-    held = target.infer_objects()
-    numeric = types.is_numeric_dtype(held) and not types.is_bool_dtype(held)
+    if values.dtype == target.dtype and target.dtype.kind in "biu":
+        return values
+    held = types.infer_dtype(target, skipna=True)
+    numeric = held in _NUMBERS
     single = types.is_float_dtype(values) and getattr(values.dtype, "itemsize", 8) == 4
-    if not numeric and types.is_float_dtype(values):
+    if not (numeric or held == "decimal") and types.is_float_dtype(values):
         values = values.convert_dtypes()  # the code 3.0 is the level "3"
     stored = cast_column(values, target.dtype, numeric=numeric)
-    if types.is_float_dtype(target):
-        for anchor in anchors:
-            exact = as_floats(anchor)
-            with np.errstate(over="ignore"):
-                exact = exact.astype(np.float32) if single else exact
-            near = np.isclose(as_floats(stored), exact, rtol=_FLOAT_NOISE, atol=0)
+    for anchor in anchors:
+        if held in ("floating", "mixed-integer-float", "decimal"):
+            near = _same_numbers(stored, anchor, single)
+        elif held in ("date", "datetime") and target.dtype == object:
+            near = _instants(stored) == _instants(anchor)
+        else:
+            break
+        if (near & ~same_values(stored, anchor)).any():
             stored = stored.mask(near, anchor)
     return stored
+
+
+def _same_numbers(values: pd.Series, anchor: pd.Series, single: bool) -> np.ndarray:
+    exact = as_floats(anchor)
+    with np.errstate(over="ignore"):
+        exact = exact.astype(np.float32) if single else exact
+    if values.dtype == object:
+        values = pd.to_numeric(values, errors="coerce")
+    return np.isclose(as_floats(values), exact, rtol=_FLOAT_NOISE, atol=0)
+
+
+def _instants(values: pd.Series) -> pd.Series:
+    return pd.to_datetime(values.astype(str), utc=True, errors="coerce", format="ISO8601")

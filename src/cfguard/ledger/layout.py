@@ -1,14 +1,14 @@
 """What the commitments of one call share: columns, dtypes, leeway and the promised label."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cfguard.features.regions import Leeway, Regions
-from cfguard.features.schema import MAX_LEVELS, cast_column
+from cfguard.features.schema import cast_column
 from cfguard.features.tables import Container, same_values
 from cfguard.ledger import codec
 from cfguard.ledger.errors import decoding
@@ -21,7 +21,7 @@ class StoredColumn:
     name: Hashable
     dtype: str
     leeway: Leeway
-    # Of a categorical dtype: the levels that the model was fitted with, never an applicant's own.
+    # Of a categorical dtype: the levels that the model was fitted with. None withholds one.
     levels: tuple[Any, ...] = ()
     ordered: bool = False
 
@@ -32,7 +32,8 @@ class StoredColumn:
         values = pd.concat(chunks, ignore_index=True) if len(chunks) > 1 else chunks[0]
         if self.dtype != "category":
             return values
-        return cast_column(values, pd.CategoricalDtype(self.levels, self.ordered), numeric=False)
+        known = [level for level in self.levels if level is not None]
+        return cast_column(values, pd.CategoricalDtype(known, self.ordered), numeric=False)
 
 
 @dataclass(frozen=True)
@@ -93,18 +94,19 @@ class Layout:
         return pd.DataFrame(values, columns=list(self.attributes)).infer_objects()
 
 
-def describe_columns(regions: Regions, fitted: Mapping[Hashable, Any]) -> tuple[StoredColumn, ...]:
-    """Describe the columns of `regions`, given the dtypes that the model was fitted with."""
+def describe_columns(
+    regions: Regions, levels: Mapping[Hashable, tuple[Any, ...]]
+) -> tuple[StoredColumn, ...]:
+    """Describe the columns of `regions`, given the levels that the model was fitted with."""
     columns = []
     for name, values in regions.after.items():
         dtype = codec.dtype_name(values.dtype)
         if dtype != codec.dtype_name(regions.before[name].dtype):
             dtype = codec.dtype_name(pd.concat([regions.before[name], values]).dtype)
-        column = StoredColumn(name, dtype, regions.leeway[name])
-        known = fitted.get(name)
-        if isinstance(known, pd.CategoricalDtype) and len(known.categories) <= MAX_LEVELS:
-            column = replace(column, levels=tuple(known.categories), ordered=bool(known.ordered))
-        columns.append(column)
+        ordered = bool(getattr(values.dtype, "ordered", False))
+        columns.append(
+            StoredColumn(name, dtype, regions.leeway[name], levels.get(name, ()), ordered)
+        )
     return tuple(columns)
 
 
@@ -113,6 +115,8 @@ def encode_changes(regions: Regions) -> list[str]:
     changes: list[list[Any]] = [[] for _ in range(len(regions))]
     for position, (name, values) in enumerate(regions.after.items()):
         rows = np.flatnonzero(~same_values(regions.before[name], values))
+        if not len(rows):
+            continue
         for row, value in zip(rows.tolist(), codec.encode_column(values.iloc[rows]), strict=True):
             changes[row] += position, value
     if not all(changes):
@@ -135,7 +139,7 @@ def _column_document(column: StoredColumn) -> dict[str, Any]:
         key: [codec.encode(level) for level in value]
         if isinstance(value, tuple)
         else codec.encode(value)
-        for key, value in asdict(column.leeway).items()
+        for key, value in vars(column.leeway).items()
     }
     return {
         "name": codec.encode(column.name),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ from cfguard.ledger.layout import Layout
 # NaT is the lowest int64, so this time comes after every other and is turned into NaT when shown.
 NEVER = np.iinfo(np.int64).max
 STATUSES = ("open", "expired", "withdrawn", "redeemed", "erased")  # each outranks those before it
+_STATUS = pd.CategoricalDtype(STATUSES)
+
+Arrays = dict[str, Any]  # columns of equal length, far lighter than a frame for one person's rows
 
 _STANDING = {
     "id": np.int64,
@@ -42,7 +46,8 @@ _VALUES = {"refused": object, "advised": object, "attributes": object}
 class Moment:
     """When the ledger is looked at. Without `as_of`, all that is recorded has happened.
 
-    That way a clock that runs ahead on another machine hides no commitment.
+    That way a clock that runs ahead on another machine hides no commitment. What lessens a promise
+    (a reading, a ranking or a withdrawal) always waits for its time.
     """
 
     time: datetime
@@ -71,11 +76,14 @@ class Records:
 
     def by_layout(self) -> Iterator[tuple[Layout, pd.DataFrame, Regions]]:
         """Decode the commitments that share a layout. Erased ones have nothing to decode."""
-        for number, rows in self.rows.groupby("layout"):
-            layout, rows = self.layouts[number], rows[rows["status"] != "erased"]
-            if len(rows):
-                texts = rows["refused"].tolist(), rows["advised"].tolist()
-                yield layout, rows, layout.decode_regions(*texts)
+        kept = np.flatnonzero(self.rows["status"].array != "erased")
+        numbers = self.rows["layout"].to_numpy()[kept]
+        order = numbers.argsort(kind="stable")
+        distinct, starts = np.unique(numbers[order], return_index=True)
+        for number, members in zip(distinct, np.split(kept[order], starts)[1:], strict=True):
+            layout, rows = self.layouts[number], self.rows.take(members)
+            texts = rows["refused"].tolist(), rows["advised"].tolist()
+            yield layout, rows, layout.decode_regions(*texts)
 
     @decoding()
     def subject_ids(self) -> pd.Series:
@@ -99,7 +107,10 @@ class Records:
             }
             groups = layout.decode_attributes(rows["attributes"].tolist())
             frame = pd.DataFrame(info).reset_index(drop=True)
-            cohorts.append(Cohort(frame, regions, layout.favorable_label, layout.container, groups))
+            levels = {column.name: column.levels for column in layout.columns if column.levels}
+            cohorts.append(
+                Cohort(frame, regions, layout.favorable_label, layout.container, groups, levels)
+            )
         return tuple(cohorts)
 
 
@@ -120,7 +131,10 @@ def with_ids(ids: Sequence[int]) -> list[Any]:
 def still_open(moment: Moment) -> list[Any]:
     """Leave what has expired or was closed in the database, however much history there is."""
     made, closures = tables.commitments.c, tables.closures.c
-    closed = sa.select(closures.commitment).where(closures.at <= moment.horizon)
+    closed = sa.select(closures.commitment).where(
+        closures.at <= moment.horizon,
+        (closures.status != "withdrawn") | (closures.at <= moment.micros),
+    )
     unexpired = sa.func.coalesce(made.expires_at, NEVER) >= moment.micros
     return [
         unexpired
@@ -130,9 +144,7 @@ def still_open(moment: Moment) -> list[Any]:
 
 
 @decoding()
-def read_frame(
-    connection: sa.Connection, queries: Sequence[Any], dtypes: dict[str, Any]
-) -> pd.DataFrame:
+def read_rows(connection: sa.Connection, queries: Sequence[Any], dtypes: dict[str, Any]) -> Arrays:
     """Run queries that select the columns of `dtypes`, and stack their rows."""
     record = np.dtype(list(dtypes.items()))
     chunks = [np.empty(0, dtype=record)]
@@ -141,15 +153,15 @@ def read_frame(
             # The driver's own tuples go straight into numpy, twice as fast as SQLAlchemy's rows.
             while rows := result.cursor.fetchmany(50_000):
                 chunks.append(np.array(rows, dtype=record))
-    return pd.DataFrame(
-        {
-            name: pd.Series(
-                np.concatenate([chunk[name] for chunk in chunks]), dtype=dtype, copy=False
-            )
-            for name, dtype in dtypes.items()
-        },
-        copy=False,
-    )
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in dtypes}
+
+
+def to_frame(rows: Arrays) -> pd.DataFrame:
+    # Left to pandas, text would be converted to its own string dtype.
+    texts = {
+        n: pd.Series(v, dtype=object, copy=False) for n, v in rows.items() if v.dtype == object
+    }
+    return pd.DataFrame(rows | texts, copy=False)
 
 
 @decoding()
@@ -166,20 +178,22 @@ def load(
     filters = [issued] if filters is None else [where & issued for where in filters]
     dtypes = _STANDING | (_VALUES if values else {})
     columns = [sa.func.coalesce(made[n], NEVER) if n == "expires_at" else made[n] for n in dtypes]
-    rows = read_frame(connection, [sa.select(*columns).where(where) for where in filters], dtypes)
-    if not rows["id"].is_monotonic_increasing:
-        rows = rows.sort_values("id", ignore_index=True)
-    layouts = read_documents(connection, rows["layout"].unique())
-    stored_terms = read_documents(connection, rows["terms"].unique())
+    rows = read_rows(connection, [sa.select(*columns).where(where) for where in filters], dtypes)
+    if (np.diff(rows["id"]) < 0).any():
+        order = rows["id"].argsort()
+        rows = {name: column[order] for name, column in rows.items()}
+    layouts = read_documents(connection, pd.unique(rows["layout"]))
+    places, numbers = pd.factorize(rows["terms"])
+    stored_terms = read_documents(connection, numbers)
     terms = {number: terms_from_document(document) for number, document in stored_terms.items()}
     _add_status(connection, rows, filters, moment)
     _add_rankings(connection, rows, filters, moment)
     indicators = {condition.indicator for each in terms.values() for condition in each.conditions}
     readings = latest_readings(connection, indicators, moment)
-    rates = {number: each.rate_under(readings) for number, each in terms.items()}
-    rows["rate"] = rows["terms"].map(rates).astype(float)
+    rates = [terms[number].rate_under(readings) for number in numbers]
+    rows["rate"] = np.array(rates, dtype=float)[places]
     rows["owed"] = (rows["status"] == "open") & (rows["ticket"] < rows["rate"])
-    return Records(rows, {n: Layout.from_document(d) for n, d in layouts.items()}, terms)
+    return Records(to_frame(rows), {n: Layout.from_document(d) for n, d in layouts.items()}, terms)
 
 
 def latest_readings(
@@ -202,46 +216,61 @@ def is_empty(connection: sa.Connection, table: sa.Table) -> bool:
     return connection.scalar(sa.select(table.c.id).limit(1)) is None
 
 
+def any_exist(connection: sa.Connection, filters: Sequence[Any]) -> bool:
+    """Whether `filters` select any commitment, which is far quicker to ask than to `load` none."""
+    query = sa.select(tables.commitments.c.id).limit(1)
+    return any(connection.scalar(query.where(where)) is not None for where in filters)
+
+
 def read_related(
     connection: sa.Connection, table: sa.Table, filters: Sequence[Any], dtypes: dict[str, Any]
-) -> pd.DataFrame:
+) -> Arrays:
     """Read the rows of `table` that are about the commitments which `filters` select."""
     if is_empty(connection, table):
-        filters = []
-    # Under an alias, so that a filter can look into the same table.
-    own, made = table.alias(), tables.commitments
-    query = sa.select(*(own.c[name] for name in dtypes)).join(made, made.c.id == own.c.commitment)
-    return read_frame(connection, [query.where(w).order_by(own.c.id) for w in filters], dtypes)
+        return read_rows(connection, [], dtypes)
+    own = _alias(table)
+    query = sa.select(*(own.c[name] for name in dtypes)).order_by(own.c.id)
+    query = query.join(tables.commitments, tables.commitments.c.id == own.c.commitment)
+    return read_rows(connection, [query.where(where) for where in filters], dtypes)
+
+
+@cache
+def _alias(table: sa.Table) -> Any:
+    """A second name for a table, so that a filter can look into the same one."""
+    return table.alias()
 
 
 def _add_status(
-    connection: sa.Connection, rows: pd.DataFrame, filters: Sequence[Any], moment: Moment
+    connection: sa.Connection, rows: Arrays, filters: Sequence[Any], moment: Moment
 ) -> None:
     dtypes = {"commitment": np.int64, "at": np.int64, "status": object}
-    closures = read_related(connection, tables.closures, filters, dtypes)
-    commitments, times, statuses = (closures[name].to_numpy() for name in dtypes)
-    positions = rows["id"].to_numpy().searchsorted(commitments)
-    expired = rows["expires_at"].to_numpy() < moment.micros
+    commitments, times, statuses = read_related(
+        connection, tables.closures, filters, dtypes
+    ).values()
+    positions = rows["id"].searchsorted(commitments)
+    expired = rows["expires_at"] < moment.micros
     codes = np.where(expired, STATUSES.index("expired"), 0)
     closed_at = np.where(expired, rows["expires_at"], NEVER)
-    for status in STATUSES[2:]:
-        # Erasure reaches into the past, since the values are gone.
-        applies = (statuses == status) & ((times <= moment.horizon) | (status == "erased"))
+    # Erasure reaches into the past, since the values are gone.
+    horizons = {"withdrawn": moment.micros, "redeemed": moment.horizon, "erased": NEVER}
+    for status, horizon in horizons.items():
+        applies = (statuses == status) & (times <= horizon)
         codes[positions[applies]] = STATUSES.index(status)
         closed_at[positions[applies]] = times[applies]
-    rows["status"] = pd.Categorical.from_codes(codes, STATUSES)
+    rows["status"] = pd.Categorical.from_codes(codes, dtype=_STATUS)
     rows["closed_at"] = closed_at
     rows["ever_redeemed"] = np.isin(rows["id"], commitments[statuses == "redeemed"])
 
 
 def _add_rankings(
-    connection: sa.Connection, rows: pd.DataFrame, filters: Sequence[Any], moment: Moment
+    connection: sa.Connection, rows: Arrays, filters: Sequence[Any], moment: Moment
 ) -> None:
     dtypes = {"commitment": np.int64, "at": np.int64, "ticket": float, "certainty": float}
-    ranked = read_related(connection, tables.rankings, filters, dtypes)
-    rows["certainty"] = np.nan
-    if len(ranked):
-        ranked = ranked[ranked["at"] <= moment.micros].sort_values("at", kind="stable")
+    stored = read_related(connection, tables.rankings, filters, dtypes)
+    rows["certainty"] = np.full(len(rows["id"]), np.nan)
+    if len(stored["at"]):
+        ranked = to_frame(stored)[stored["at"] <= moment.micros].sort_values("at", kind="stable")
         ranked = ranked.drop_duplicates("commitment", keep="last")
         positions = rows["id"].searchsorted(ranked["commitment"])
-        rows.loc[positions, ["ticket", "certainty"]] = ranked[["ticket", "certainty"]].to_numpy()
+        for name in ("ticket", "certainty"):
+            rows[name][positions] = ranked[name]

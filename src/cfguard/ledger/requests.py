@@ -10,6 +10,7 @@ import pandas as pd
 from cfguard.features.alignment import ColumnMap
 from cfguard.features.groups import sensitive_columns
 from cfguard.features.regions import Regions
+from cfguard.features.schema import MAX_LEVELS
 from cfguard.features.tables import Container, as_frame
 from cfguard.features.terms import Terms
 from cfguard.ledger.subjects import Subjects
@@ -28,7 +29,7 @@ class Batch:
     terms: Terms
     model: Mapping[str, Any]  # the fingerprint and name of what gave the advice
     container: Container
-    fitted_dtypes: Mapping[Hashable, Any]
+    levels: Mapping[Hashable, tuple[Any, ...]]  # see `impersonal_levels`
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,23 @@ class Applications:
     rows: pd.DataFrame  # the model's columns, and any others that the caller supplied
     subjects: Subjects
     predictions: np.ndarray
-    model_columns: Sequence[Hashable]
+    presented: pd.DataFrame  # the model's columns, in the dtypes that it was fitted with
     column_map: ColumnMap
     classes: Sequence[Any]
     model: Mapping[str, Any]  # its fingerprint and name
+
+
+def impersonal_levels(rows: pd.DataFrame) -> dict[Hashable, tuple[Any, ...]]:
+    """List the levels of each categorical dtype, for the part of a ledger that is never erased.
+
+    A level that at most one row has may tell of a person. It is None, unless it is on a scale.
+    """
+    levels = {}
+    for name, dtype in rows.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories) <= MAX_LEVELS:
+            counts = rows[name].value_counts(sort=False).items()
+            levels[name] = tuple(level if dtype.ordered or n > 1 else None for level, n in counts)
+    return levels
 
 
 def groups_frame(sensitive_features: Any, X: Any) -> pd.DataFrame:

@@ -26,6 +26,11 @@ class Subjects:
     @classmethod
     def read(cls, subject_ids: Any, index: pd.Index) -> "Subjects":
         """Read one ID for each row of a table."""
+        if isinstance(subject_ids, str):
+            raise TypeError(
+                f"subject_ids must hold one value per row of X, not {subject_ids!r}. Pass a "
+                f"column, as in X[{subject_ids!r}], or a list, as in [{subject_ids!r}]."
+            )
         if isinstance(subject_ids, list | tuple):
             # Left to pandas, one float among large integers would round them all.
             subject_ids = np.fromiter(subject_ids, dtype=object, count=len(subject_ids))
@@ -40,9 +45,20 @@ class Subjects:
     def take(self, rows: np.ndarray) -> "Subjects":
         return Subjects(self.keys[rows], self.whole)
 
+    def pair_with(self, stored: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the positions in `stored` and in these subjects of each pair of equal IDs."""
+        rows: dict[str, list[int]] = {}
+        for row, key in enumerate(self.keys):
+            rows.setdefault(key, []).append(row)
+        pairs = [(old, row) for old, key in enumerate(stored) for row in rows.get(key, ())]
+        old, new = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+        return old, new
+
 
 def subject_keys(subject_ids: Any) -> list[str]:
     """Read one ID, or several."""
+    if isinstance(subject_ids, pd.DataFrame):  # iterating would yield the names of its columns
+        raise TypeError("subject_id is a table. Give one ID, or the column of IDs.")
     several = isinstance(subject_ids, Iterable) and not isinstance(subject_ids, str | bytes)
     return [_key(value, "subject_id") for value in (subject_ids if several else [subject_ids])]
 

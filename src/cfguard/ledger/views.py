@@ -91,9 +91,9 @@ def commitment(connection: sa.Connection, held: Records) -> Commitment:
     layout, _, region = next(held.by_layout(), (None, None, None))
     closures = tables.closures.c
     note = connection.scalar(
-        sa.select(closures.note).where(
-            closures.commitment == facts["commitment_id"], closures.status == "withdrawn"
-        )
+        sa.select(closures.note)
+        .where(closures.commitment == facts["commitment_id"], closures.status == "withdrawn")
+        .order_by(closures.at)
     )
     return Commitment(
         **{f.name: facts[f.name] for f in fields(Commitment) if f.name in facts},
@@ -137,7 +137,9 @@ def returns_frame(
     query = sa.select(*(columns[name] for name in dtypes)).where(columns.at <= moment.horizon)
     if commitment_id is not None:
         query = query.where(columns.commitment == commitment_id)
-    rows = records.read_frame(connection, [query.order_by(columns.at, columns.id)], dtypes)
+    rows = records.to_frame(
+        records.read_rows(connection, [query.order_by(columns.at, columns.id)], dtypes)
+    )
     return pd.DataFrame(
         {
             "commitment_id": rows["commitment"],
@@ -182,7 +184,9 @@ def readings_frame(connection: sa.Connection, moment: Moment) -> pd.DataFrame:
     columns = tables.readings.c
     dtypes = {"indicator": object, "at": np.int64, "value": float, "source": object}
     query = sa.select(*(columns[name] for name in dtypes)).where(columns.at <= moment.horizon)
-    rows = records.read_frame(connection, [query.order_by(columns.at, columns.id)], dtypes)
+    rows = records.to_frame(
+        records.read_rows(connection, [query.order_by(columns.at, columns.id)], dtypes)
+    )
     return rows.assign(at=as_times(rows["at"]), source=rows["source"].map(codec.loads))
 
 

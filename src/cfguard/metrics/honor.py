@@ -1,8 +1,10 @@
 """How many open commitments a model honors."""
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -147,14 +149,34 @@ def _as_issued(model: Any, owed: Commitments, mapping: ColumnMap) -> Promises:
         new: (stored[old].dtype, newest.regions.leeway[old].numeric) for old, new in sources.items()
     }
 
-    def present(rows: pd.DataFrame) -> Any:
+    def present(casts: Mapping[Hashable, tuple[Any, bool]], rows: pd.DataFrame) -> Any:
         rows = rows.copy(deep=False)
-        for name, (dtype, numeric) in dtypes.items():
-            if rows[name].dtype != dtype:
+        for name, (dtype, numeric) in casts.items():
+            # Categorical dtypes are equal in any order of their levels, but codes are not.
+            if rows[name].dtype != dtype or isinstance(dtype, pd.CategoricalDtype):
                 rows[name] = cast_column(rows[name], dtype, numeric=numeric or dtype.kind in "iuf")
         return to_container(rows, container)
 
-    return Promises(owed, columns, mapping, present)
+    promises = Promises(owed, columns, mapping, partial(present, dtypes))
+    padded = {
+        sources[old]: (_with_stand_ins(levels), False)
+        for old, levels in newest.levels.items()
+        if old in sources and None in levels
+    }
+    if padded:
+        # A model that reads codes needs each level in its place. One that checks names refuses.
+        in_place = replace(promises, present=partial(present, dtypes | padded))
+        with suppress(ValueError, TypeError):
+            model.predict(in_place.present(promises.points[:1]))
+            return in_place
+    return promises
+
+
+def _with_stand_ins(levels: tuple[Any, ...]) -> pd.CategoricalDtype:
+    """Fill the places of withheld levels, so that the others keep their codes."""
+    return pd.CategoricalDtype(
+        [f"withheld level {code}" if level is None else level for code, level in enumerate(levels)]
+    )
 
 
 def _feature_names(model: Any, known: list[Hashable]) -> list[Hashable] | None:

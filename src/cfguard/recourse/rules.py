@@ -173,7 +173,14 @@ class Rules:
                 leeway[name] = Leeway(False, float(amount or 0), order=self.orders.get(name))
             elif amount is None:
                 most = DRIFT_RANGE * column.span
-                leeway[name] = Leeway(True, most, DRIFT_SHARE, column.whole, follows=follows)
+                leeway[name] = Leeway(
+                    True,
+                    most,
+                    DRIFT_SHARE,
+                    column.whole,
+                    follows=follows,
+                    direction=self.direction(name),
+                )
             else:
                 leeway[name] = Leeway(True, float(amount), None, column.whole, follows=follows)
         return leeway

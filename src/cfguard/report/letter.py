@@ -3,10 +3,13 @@
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, time
+from decimal import Decimal
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from cfguard.features.regions import Regions
 from cfguard.features.selection import ByCertainty, Lottery, Selection
@@ -16,6 +19,9 @@ from cfguard.features.times import When
 from cfguard.features.wording import describe_value, printable
 from cfguard.ledger import as_ledger
 from cfguard.report.templating import environment
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 
 def letter(
@@ -75,10 +81,30 @@ def letter(
     }
     jinja = environment().overlay(autoescape=format == "html")
     if template is None:
-        return jinja.get_template("letter.html" if format == "html" else "letter.txt").render(
-            values
+        built_in = "letter.html" if format == "html" else "letter.txt"
+        return jinja.get_template(built_in).render(values)
+    return _render_own(jinja, Path(template), values)
+
+
+def _render_own(jinja: "Environment", path: Path, values: Mapping[str, Any]) -> str:
+    from jinja2 import TemplateSyntaxError, UndefinedError
+
+    try:
+        text = jinja.from_string(path.read_text(encoding="utf-8-sig")).render(values)
+    except UnicodeDecodeError:
+        raise ValueError(f"The template {path} is not in UTF-8. Save it as such.") from None
+    except TemplateSyntaxError as error:
+        raise ValueError(f"Line {error.lineno} of the template {path}: {error.message}") from None
+    except UndefinedError as error:
+        raise ValueError(
+            f"In the template {path}, {error.message}. It can use {', '.join(values)}."
+        ) from None
+    if not text.strip():
+        raise ValueError(
+            f"The template {path} gives an empty letter. Write the letter's text in it, or leave "
+            "out template= for the built-in one."
         )
-    return jinja.from_string(Path(template).read_text(encoding="utf-8-sig")).render(values)
+    return text
 
 
 @dataclass(frozen=True)
@@ -93,16 +119,25 @@ class _Words:
         for name, leeway in self.region.leeway.items():
             if not self.region.asked[name].iloc[0]:
                 continue
-            old, new = (
-                self._value(name, f[name].iloc[0]) for f in (self.region.before, self.region.after)
-            )
+            old, new = self.region.before[name].iloc[0], self.region.after[name].iloc[0]
             low, high = self._interval(name) if leeway.scaled else (0, 0)
-            if high == math.inf:
-                yield f"Raise {self._label(name)} from {old} to at least {new}"
-            elif low == -math.inf:
-                yield f"Lower {self._label(name)} from {old} to at most {new}"
+            if isinstance(plain(new), bool) or (-math.inf < low and high < math.inf):
+                verb, bound = "Change", ""
+            elif high == math.inf:
+                verb, bound = "Raise", "at least "
             else:
-                yield f"Change {self._label(name)} from {old} to {new}"
+                verb, bound = "Lower", "" if leeway.numeric and new == 0 else "at most "
+            start, goal = self._roughly(name, old, new), self._value(name, new)
+            yield f"{verb} {self._label(name)} from {start} to {bound}{goal}"
+
+    def _roughly(self, name: Hashable, old: Any, new: Any) -> str:
+        """Shorten a starting value such as 206.9666667. Only targets and limits must be exact."""
+        if self.region.leeway[name].numeric and isinstance(old, float | np.floating):
+            exact = float(str(old))
+            rough = round(exact, 2) if abs(exact) >= 10 else float(f"{exact:.4g}")
+            if 0 < abs(rough - exact) < abs(float(new) - exact) / 2:
+                return f"about {self._value(name, rough)}"
+        return self._value(name, old)
 
     def keep(self) -> Iterator[str]:
         for name, leeway in self.region.leeway.items():
@@ -118,12 +153,8 @@ class _Words:
             levels = leeway.order[max(0, math.ceil(low)) : math.floor(high) + 1]
             return " or ".join(self._value(name, level) for level in levels)
         if 0 < high - low < math.inf:
-            # Rounded inward, so that every value which the letter allows does count.
-            digits = 0 if leeway.whole else 2 - math.floor(math.log10(high - low))
-            low, high = (
-                _round_up(max(low, 0) if value >= 0 else low, digits),
-                -_round_up(-high, digits),
-            )
+            low = _round_inward(max(low, 0) if value >= 0 else low, float(value), leeway.whole)
+            high = -_round_inward(-high, -float(value), leeway.whole)
         if low < high:
             return f"from {self._value(name, low)} to {self._value(name, high)}"
         return self._value(name, value)
@@ -139,17 +170,24 @@ class _Words:
     def _value(self, name: Hashable, value: Any) -> str:
         if isinstance(plain(value), bool):
             return "yes" if value else "no"
-        shown, unit = describe_value(value), self.units.get(name, "{}")
+        if isinstance(value, datetime) and value.time() == time.min:
+            value = value.date()
+        shown = f"{value:,f}" if isinstance(value, Decimal) else describe_value(value)
+        unit = self.units.get(name, "{}")
         return unit.replace("{}", shown) if "{}" in unit else f"{shown} {unit}"
 
 
-def _round_up(value: float, digits: int) -> float:
-    rounded = round(value, digits)
-    return rounded if rounded >= value else round(rounded + 10.0**-digits, digits)
+def _round_inward(low: float, value: float, whole: bool) -> float:
+    """Round a lower limit up toward `value`, so that all that the letter allows does count."""
+    if low >= value:
+        return value
+    digits = 0 if whole else 2 - math.floor(math.log10(value - low))
+    rounded = round(low, digits)
+    return min(value, rounded if rounded >= low else round(rounded + 10.0**-digits, digits))
 
 
-def _moment(time: datetime) -> str:
-    return f"{time:%B} {time.day}, {time.year}, {time:%H:%M} UTC"
+def _moment(at: datetime) -> str:
+    return f"{at:%B} {at.day}, {at.year}, {at:%H:%M} UTC"
 
 
 def _when(condition: Condition) -> str:
