@@ -113,8 +113,8 @@ def assert_sound(advice, model, X, train, constraints, favorable_label):
             assert pd.isna(new) == pd.isna(row[name])
             assert pd.isna(new) or new in allowed_values(name, row[name], train, constraints)
         table = costs(row, answer, train, constraints)
-        assert np.isclose(table.sum(axis=None), advice.cost[advice.found].iloc[k])
-        assert (table > 0).sum(axis=None) <= (constraints.max_changes or X.shape[1])
+        assert np.isclose(table.to_numpy().sum(), advice.cost[advice.found].iloc[k])
+        assert np.count_nonzero(table) <= (constraints.max_changes or X.shape[1])
     for name in X:
         changed = (answers[name] != people[name]) & people[name].notna()
         if changed.any():

@@ -1,5 +1,5 @@
 import importlib
-from pathlib import Path
+import shutil
 
 import pytest
 
@@ -11,8 +11,8 @@ for module in ("jinja2", "pytest_cfguard.item_gate", "pytest_cfguard.referee"):
 
 
 @pytest.fixture
-def project(pytester, monkeypatch):
+def project(pytester):
     """An empty project, whose tests and xdist workers can import gate_kit."""
-    monkeypatch.setenv("PYTHONPATH", str(Path(gate_kit.__file__).parent))
+    shutil.copy(gate_kit.__file__, pytester.path)
     pytester.makepyprojecttoml("[tool.pytest.ini_options]\n")
     return pytester

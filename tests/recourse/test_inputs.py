@@ -157,6 +157,23 @@ def test_pandas_polars_and_numpy_agree(kind):
     np.testing.assert_array_equal(results[0], results[2])
 
 
+def test_polars_decimals_are_amounts():
+    table = pl.from_pandas(X[["savings", "card_debt"]])
+    decimals = table.cast({"savings": pl.Decimal(12, 2)})
+    estimator = make_pipeline(StandardScaler(), LogisticRegression())
+    costs = [fitted(estimator, t, constraints=None).explain(t[:40]).cost for t in (table, decimals)]
+    assert costs[0].notna().any()
+    pd.testing.assert_series_equal(*costs)
+
+
+def test_a_date_may_gain_a_time_zone():
+    table = X.assign(opened=pd.Timestamp("2020-01-01"))
+    numbers = make_column_transformer((StandardScaler(), ["savings", "card_debt"]))
+    model = fitted(make_pipeline(numbers, LogisticRegression()), table)
+    zoned = table[:40].assign(opened=pd.Timestamp("2020-01-01", tz="UTC"))
+    assert model.explain(zoned).to_frame().equals(model.explain(table[:40]).to_frame())
+
+
 def test_an_array_of_objects_is_advised_by_position():
     array = X.to_numpy()
     encode = make_column_transformer((OneHotEncoder(), [1, 2, 3]), remainder=StandardScaler())

@@ -139,6 +139,9 @@ def cast_column(values: pd.Series, dtype: Any, *, numeric: bool) -> pd.Series:
             )
         if isinstance(dtype, np.dtype) and values.isna().any():
             return values.astype(float)
+    if isinstance(dtype, pd.DatetimeTZDtype) or types.is_datetime64_dtype(dtype):
+        # A time without a zone is in UTC.
+        values = pd.to_datetime(values, utc=True).dt.tz_convert(getattr(dtype, "tz", None))
     if types.is_object_dtype(dtype):
         return values.astype(object).where(values.notna(), np.nan)
     return values.astype(dtype)

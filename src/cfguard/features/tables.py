@@ -1,6 +1,7 @@
 """Users' tables and per-row values, read into pandas and handed back in their own container."""
 
 from collections.abc import Hashable, Iterable
+from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any, Literal
 
@@ -46,8 +47,14 @@ def to_container(frame: pd.DataFrame, container: Container) -> Any:
     if container == "polars":
         import polars
 
-        return polars.from_pandas(frame)
+        # Arrow can't hold Decimals and the floats that advice puts among them in one column.
+        decimals = [name for name, values in frame.items() if _has_decimals(values)]
+        return polars.from_pandas(frame.astype(dict.fromkeys(decimals, float)))
     return frame if container == "pandas" else frame.to_numpy()
+
+
+def _has_decimals(values: pd.Series) -> bool:
+    return values.dtype == object and any(isinstance(value, Decimal) for value in values)
 
 
 def take_rows(values: Any, rows: np.ndarray) -> Any:

@@ -141,8 +141,7 @@ class Adviser:
 
     def require_repeatable(self, advice: Advice) -> None:
         """Refuse a model whose answer for the same row changes between calls."""
-        regions = advice.regions
-        rows = pd.concat([regions.after[:500], self.schema.conform(advice.applicants[:500])])
+        rows = pd.concat([advice.regions.after[:500], self.schema.conform(advice.applicants[:500])])
         if not len(rows):
             return
         X = self.schema.to_model(rows.iloc[np.arange(max(len(rows), 256)) % len(rows)])

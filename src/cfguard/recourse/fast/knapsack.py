@@ -9,7 +9,8 @@ import numpy as np
 from numba import njit
 
 _MAX_WAITING = 256
-_MAX_NODES = 20_000
+# Nodes times levers. Wide tables use it up on ways to round the last step, which hardly differ.
+_BUDGET = 100_000
 # Nobody is asked for a further change in order to save less than this share of the cost.
 _TRIFLE = 1e-3
 POSITION, COST, GAIN = range(3)
@@ -64,7 +65,7 @@ def close_gaps(
             )
         waiting, cheapest, fewest, nodes = 1, np.inf, 0, 0
         while waiting:
-            if nodes == _MAX_NODES or waiting == _MAX_WAITING:
+            if nodes * n_levers > _BUDGET or waiting == _MAX_WAITING:
                 complete[row] = False
                 break
             waiting, nodes = waiting - 1, nodes + 1
@@ -72,7 +73,7 @@ def close_gaps(
             bound, cost, split = _relax(
                 effects.start, options, least, most, gaps[row], max_changes, picks, rates
             )
-            if bound >= cheapest * (1 - 1e-10):
+            if bound >= cheapest * (1 - (_TRIFLE if np.count_nonzero(least) > fewest else 1e-10)):
                 continue
             changes = int(np.count_nonzero(picks))
             if cost < cheapest * (1 - _TRIFLE * (changes > fewest)):
