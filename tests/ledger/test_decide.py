@@ -258,6 +258,13 @@ def test_a_drift_of_exactly_the_tolerance_counts(file_ledger, dtype):
         assert set(model.decide(back, subject_ids=range(99), as_of=day(1))["reason"]) == {reason}
 
 
+def test_text_where_an_imported_column_was_empty_has_drifted(file_ledger):
+    promise(file_ledger, people(10, city=np.nan), people(50, city=np.nan), subject_ids=[1])
+    model = lender(file_ledger, 70)
+    reasons = [answer(model, people(50, city=city))["reason"] for city in ("York", None)]
+    assert reasons == ["drifted", "override"]
+
+
 def test_a_retry_may_come_in_other_dtypes(promised):
     model = lender(promised, 70)
     assert [answer(model, people(v))["reason"] for v in (50, "50")] == ["override"] * 2

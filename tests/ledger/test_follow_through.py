@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,3 +61,15 @@ def test_the_cost_of_each_share(ledger):
     pd.testing.assert_frame_equal(costs.reset_index(drop=True), pd.DataFrame(expected))
     assert ledger.head() == head
     assert not honoring_cost(model, ledger, loss=1, as_of=day(999)).any(axis=None)
+
+
+def test_amounts_may_be_decimals(file_ledger):
+    lender(file_ledger).issue(people(10), subject_ids=[1])
+    file_ledger.record_indicator("unemployment", Decimal("5.1"))
+    assert file_ledger.indicators()["value"].tolist() == [5.1]
+
+    model = lender(file_ledger, 70)
+    costs = [honoring_cost(model, file_ledger, loss=loss) for loss in (Decimal(100), 100)]
+    assert costs[0].equals(costs[1])
+    with pytest.raises(TypeError, match="loss is a list"):
+        honoring_cost(model, file_ledger, loss=[100])

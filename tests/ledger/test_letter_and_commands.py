@@ -142,6 +142,13 @@ def test_writing_commands_and_exit_codes(run, location, tmp_path):
     )
 
 
+@pytest.mark.parametrize("units", ["$", {"savings": None}, {"savings": "${:,.0f}"}])
+def test_faulty_units_are_refused(file_ledger, units):
+    promise(file_ledger, people(10), people(50))
+    with pytest.raises((TypeError, ValueError), match="units"):
+        letter(file_ledger, 1, units=units)
+
+
 def test_the_letter_speaks_as_people_do(file_ledger):
     before = pd.DataFrame(
         {

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -156,7 +157,7 @@ def require_indicator(name: Any) -> None:
 
 
 def as_number(value: Any, name: str) -> float:
-    if not (isinstance(value, Real | np.bool_) and math.isfinite(value)):
+    if not (isinstance(value, Real | Decimal | np.bool_) and math.isfinite(value)):
         raise ValueError(f"{name} is {value!r}. Give a finite number.")
     return float(value) + 0.0  # SQLite drops the sign of -0.0, which would change its hash
 

@@ -85,6 +85,9 @@ def _verdicts(
 
 def _comparable(values: pd.Series, regions: Regions, name: Hashable) -> pd.Series:
     old, new = regions.before[name], regions.after[name]
+    if new.dtype.kind == "f" and np.isnan(as_floats(new)).all():
+        # An empty column is read as floats, whatever it is for. Only a gap can equal it.
+        return pd.Series(np.where(values.isna(), np.nan, 0.0))
     levels = new.dtype == object and not regions.leeway[name].numeric
     if levels and types.infer_dtype(new, skipna=True) in _NUMBERS:
         return values  # among levels such as 1, 2 and "3+", a number may well turn into text

@@ -1,6 +1,7 @@
 """What it would cost to keep a share of the open commitments."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -73,8 +74,10 @@ def honoring_cost(
 
 
 def _amounts(loss: Any, points: pd.DataFrame) -> np.ndarray:
-    if isinstance(loss, Real):
+    if isinstance(loss, Real | Decimal):
         amounts = np.full(len(points), float(loss))
+    elif not isinstance(loss, Hashable):
+        raise TypeError(f"loss is a {type(loss).__name__}. Give one number, or a column's name.")
     else:
         require_columns([loss], points.columns, "loss")
         amounts = as_floats(pd.to_numeric(points[loss], errors="coerce"))

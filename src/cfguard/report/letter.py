@@ -53,6 +53,7 @@ def letter(
     """
     if format not in ("text", "html"):
         raise ValueError(f"format is {format!r}. Give 'text' or 'html'.")
+    _require_wording(labels, units)
     commitment = as_ledger(ledger).commitment(commitment_id, as_of)
     if commitment.region is None:
         raise ValueError(f"Commitment {commitment_id} was erased, so it has no letter.")
@@ -86,11 +87,27 @@ def letter(
     return _render_own(jinja, Path(template), values)
 
 
+def _require_wording(labels: Any, units: Any) -> None:
+    for option, given in (("labels", labels), ("units", units)):
+        if not isinstance(given, Mapping | None):
+            raise TypeError(f"{option} is {given!r}. Give a dict of column to text.")
+    for name, unit in (units or {}).items():
+        # A format such as {:.0f} would round a target, and so state another promise.
+        if not isinstance(unit, str) or "{" in unit.replace("{}", ""):
+            raise ValueError(
+                f"units[{name!r}] is {unit!r}. Give a word such as 'years', or a pattern with a "
+                "bare {} for the number, such as '${}'."
+            )
+
+
 def _render_own(jinja: "Environment", path: Path, values: Mapping[str, Any]) -> str:
     from jinja2 import TemplateSyntaxError, UndefinedError
 
     try:
         text = jinja.from_string(path.read_text(encoding="utf-8-sig")).render(values)
+    except OSError as error:
+        error.add_note("template= takes the path of a Jinja file, not its text.")
+        raise
     except UnicodeDecodeError:
         raise ValueError(f"The template {path} is not in UTF-8. Save it as such.") from None
     except TemplateSyntaxError as error:
