@@ -144,4 +144,16 @@ def test_everyone_who_is_due_gets_the_outcome_and_nobody_else(place):
     )
     run_state_machine_as_test(lambda: Lending(place, seen), settings=options)
     print(seen.total(), "decisions:", seen)
+
+
+def test_a_fixed_history_reaches_every_hard_answer():
+    """What random histories reach depends on the version of hypothesis, so one is fixed."""
+    history = Lending(sqlite_file, seen := Counter())
+    history.start(level=90, seed=0)
+    for crisis, days in [(True, 1), (False, 1), (False, LIFE)]:
+        history.read_the_news(crisis)
+        history.wait(days)
+        for _ in range(12):
+            history.after_every_step_people_come_back()
+    history.teardown()
     assert {"override", "not_owed", "drifted", "already_redeemed"} <= seen.keys()

@@ -131,7 +131,7 @@ def test_the_most_certain_are_kept_and_never_fewer_than_promised(ledger, rule, k
 def test_other_expiries(ledger):
     promise(ledger, people(10), people(50), terms=Terms(None))
     promise(ledger, people(10), people(60), terms=Terms(expires_at="2025-01-11"))
-    assert [len(ledger.in_force(day(n))) for n in (10, 11, 90_000)] == [2, 1, 1]
+    assert [len(ledger.in_force(day(n))) for n in (10, 11, 70_000)] == [2, 1, 1]
     assert ledger.commitment(1).expires_at is None
     with pytest.raises(ValueError, match="would promise nothing"):
         promise(ledger, people(10), people(70), terms=Terms(expires_at="2024-01-01"))

@@ -77,7 +77,9 @@ def chances(history: pd.DataFrame) -> pd.Series:
 
 def _features(history: pd.DataFrame) -> np.ndarray:
     codes, kinds = pd.factorize(history["advice"])
-    asked = pd.Series(kinds).str.get_dummies(" + ")
+    # Not str.get_dummies, whose separator pandas 2 reads as a regular expression.
+    columns = [dict.fromkeys(kind.split(" + "), 1) for kind in kinds]
+    asked = pd.DataFrame(columns).fillna(0).sort_index(axis=1)
     common = asked.mul(np.bincount(codes), axis=0).sum().nlargest(_COMMON_COLUMNS).index
     by_kind = np.column_stack([asked[common], asked.sum(axis=1) - 1]).astype(np.float32)
     cost = np.log(history["cost"].clip(lower=1e-6))
