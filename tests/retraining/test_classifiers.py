@@ -34,6 +34,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from cfguard import honor_report
+from cfguard.retraining.report import BrokenCommitmentsWarning
 from public_data import pipeline
 
 pytestmark = pytest.mark.filterwarnings(
@@ -67,6 +68,7 @@ CLASSIFIERS = {
     "pandas output": pipeline("lr").set_output(transform="pandas"),
     "balanced": pipeline(LogisticRegression(class_weight="balanced")),
     "class weights": pipeline(LogisticRegression(class_weight={0: 2, 1: 1})),
+    "tree": pipeline(DecisionTreeClassifier(random_state=0)),
     "forest": pipeline(forest()),
     "balanced forest": pipeline(forest(max_depth=8, class_weight="balanced_subsample")),
     "early stopping": pipeline(HistGradientBoostingClassifier(early_stopping=True, random_state=0)),
@@ -117,6 +119,20 @@ def test_text_labels(name, promise, later):
 def test_other_linear_models_may_need_a_larger_budget(promise, later):
     model = promise(pipeline(LinearDiscriminantAnalysis()), max_accuracy_loss=0.05).fit(*later)
     assert kept_share(model) >= 0.99
+
+
+def test_a_fully_grown_tree_honors_every_point_at_its_first_refit(promise, later):
+    model = promise(CLASSIFIERS["tree"], max_refits=1, max_accuracy_loss=None).fit(*later)
+    assert kept_share(model) == 1
+
+
+def test_a_shallow_tree_warns_and_lists_every_broken_commitment(promise, later):
+    model = promise(pipeline(DecisionTreeClassifier(max_depth=4, random_state=0)))
+    with pytest.warns(BrokenCommitmentsWarning, match="max_accuracy_loss"):
+        model.fit(*later)
+    (cohort,) = model.ledger.in_force().cohorts
+    refused = cohort.info["commitment_id"][model.predict(cohort.regions.after) != 1]
+    assert set(model.retrain_report_.broken["commitment_id"]) == set(refused) != set()
 
 
 def test_three_classes(promise, later):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.tree import DecisionTreeClassifier
 
 from cfguard.features.outcomes import certainty
 from cfguard.retraining.budget import Referee
@@ -30,6 +31,19 @@ ACCURACY_LOST = (0.0, 0.012)
 MARGIN = (0.35, 0.1)  # how far past the boundary to aim
 LEAST_STEP = (0.4, 0.1)  # as a share of the weight added so far
 LARGEST_STEP = (3.0, 0.3)
+
+# A single tree changes all over at each refit, and breaks points that it held. One that grows until
+# its leaves are pure fits a row of any weight, so every point gets one too light to move a split.
+TOKEN_WEIGHT = 1e-6
+UNLIMITED_GROWTH = {
+    "max_depth": None,
+    "max_leaf_nodes": None,
+    "min_samples_split": 2,
+    "min_samples_leaf": 1,
+    "min_weight_fraction_leaf": 0,
+    "min_impurity_decrease": 0,
+    "ccp_alpha": 0,
+}
 
 
 @dataclass(frozen=True)
@@ -84,7 +98,7 @@ class Pressure:
         self._strength = np.full(n, np.interp(crowding, CROWDING, FIRST_STRENGTH))
         self._last_need = np.zeros(n)
         self._total = self._first_total = 0.0
-        self._point_weights = np.zeros(n)
+        self._point_weights = np.full(n, TOKEN_WEIGHT if _is_grown_tree(plain) else 0.0)
         self._draws: list[tuple[pd.DataFrame, np.ndarray, np.ndarray]] = []
 
     def increase(self, model: Any, probe: Probe, accuracy_loss: float) -> Added:
@@ -146,6 +160,13 @@ def crowding_of(promises: Promises, plain: Any, probe: Probe, referee: Referee) 
 def _can_bend(plain: Any) -> bool:
     """A linear model can't bend around the commitments, so a counterweight only costs refits."""
     return not hasattr(sole_classifier(plain)[1], "coef_")
+
+
+def _is_grown_tree(plain: Any) -> bool:
+    tree = sole_classifier(plain)[1]
+    return isinstance(tree, DecisionTreeClassifier) and all(
+        getattr(tree, name) == value for name, value in UNLIMITED_GROWTH.items()
+    )
 
 
 def _score_scale(scores: np.ndarray, accepted: np.ndarray) -> tuple[float, float]:
