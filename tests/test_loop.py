@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 import public_data
+from cfguard import CommitmentClassifier, Ledger
 from cfguard.cli import main
-from cfguard.datasets import make_lending
+from cfguard.datasets import LENDING_CONSTRAINTS, make_lending
 
 
 def promises_kept(output, method):
@@ -53,3 +54,16 @@ def test_lending_data_is_seeded_and_follows_its_dials():
     assert later["income"].mean() == pytest.approx(1.2 * X["income"].mean(), rel=0.01)
     with pytest.raises(ValueError, match="downturn must be between 0 and 1, not 15"):
         make_lending(downturn=15)
+
+
+def test_a_favorable_label_against_the_ledgers_is_refused(tmp_path):
+    X, y = make_lending(500)
+    model = CommitmentClassifier(
+        public_data.pipeline("lr"),
+        favorable_label=1,
+        constraints=LENDING_CONSTRAINTS,
+        ledger=Ledger.create(tmp_path / "ledger.db"),
+    )
+    model.fit(X, y).issue(X[:50], subject_ids=range(50))
+    with pytest.raises(ValueError, match="favorable_label is 0, but the ledger's open commitments"):
+        model.set_params(favorable_label=0).fit(X, y)

@@ -148,9 +148,10 @@ def test_the_name_of_a_column_is_not_taken_for_ids(file_ledger):
         file_ledger.erase(pd.DataFrame({"id": [1, 2]}))
 
 
-def test_a_model_that_predicts_at_random_promises_nothing(file_ledger):
+@pytest.mark.parametrize("seed", [None, 0])
+def test_a_model_that_predicts_at_random_promises_nothing(file_ledger, seed):
     model = RecourseClassifier(
-        DummyClassifier(strategy="uniform"),
+        DummyClassifier(strategy="uniform", random_state=seed),
         favorable_label=1,
         constraints=CONSTRAINTS,
         ledger=file_ledger,

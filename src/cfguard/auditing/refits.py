@@ -16,6 +16,7 @@ from cfguard.auditing.findings import Dots, Exhibit, NotAssessed
 from cfguard.auditing.lineage import unwrap
 from cfguard.auditing.predictor import Predictor, contained
 from cfguard.features.groups import Groups
+from cfguard.features.workers import staying_on_this_worker
 from cfguard.metrics import fairness
 from cfguard.metrics.by_group import SMALL_GROUP
 
@@ -64,6 +65,7 @@ def refit_all(
     )
 
 
+@staying_on_this_worker()
 def _fit_and_decide(
     predictor: Predictor, X: pd.DataFrame, y: np.ndarray, test: pd.DataFrame
 ) -> np.ndarray | None:

@@ -47,8 +47,8 @@ def _advise(ledger: Ledger) -> CommitmentClassifier:
 
 def _retrain(model: CommitmentClassifier, ledger: Ledger) -> None:
     print("3. The economy turns, and the model is retrained on new data in three ways.\n")
-    X, y = make_lending(10_000, drift=0.3, downturn=0.1, random_state=2)
-    X_test, y_test = make_lending(10_000, drift=0.3, downturn=0.1, random_state=3)
+    X, y = make_lending(10_000, drift=0.2, downturn=0.03, random_state=2)
+    X_test, y_test = make_lending(10_000, drift=0.2, downturn=0.03, random_state=3)
     retrained = {
         "plain retraining": clone(model.estimator).fit(X, y),
         "the paper's method": clone(model).set_params(strategy="augment").fit(X, y),
@@ -67,4 +67,5 @@ def _retrain(model: CommitmentClassifier, ledger: Ledger) -> None:
     print(
         "\n   A promise is kept if the retrained model approves someone who followed the advice."
         "\n   The paper's method (Ferrario and Loi) adds each piece of advice as one training row."
+        "\n   Keeping promises has a price: the model approves more people than a plain one would."
     )

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import check_random_state
 
 from cfguard.estimators.recourse import RecourseClassifier
@@ -16,6 +17,7 @@ from cfguard.features.schema import Schema
 from cfguard.features.terms import Terms
 from cfguard.features.times import When, as_time
 from cfguard.features.transform_marks import transform_marks
+from cfguard.features.workers import staying_on_this_worker
 from cfguard.ledger import as_ledger
 from cfguard.retraining.budget import Referee
 from cfguard.retraining.promises import Promises
@@ -94,6 +96,7 @@ class CommitmentClassifier(RecourseClassifier):
         self.max_refits = max_refits
         self.rebalance = rebalance
 
+    @staying_on_this_worker()
     def fit(
         self,
         X: Any,
@@ -140,10 +143,21 @@ class CommitmentClassifier(RecourseClassifier):
         promises.require_columns()
         return promises
 
+    def _require_the_promised_label(self, owed: Commitments, y: Any) -> None:
+        promised = [cohort.favorable_label for cohort in owed.cohorts]
+        wanted = self.favorable_label
+        if wanted is not None and wanted not in promised and len(pd.unique(np.ravel(y))) == 2:
+            raise ValueError(
+                f"favorable_label is {wanted!r}, but the ledger's open commitments promise "
+                f"{promised[0]!r}, so new advice would lead the opposite way. Correct "
+                "favorable_label, or give this model a ledger of its own."
+            )
+
     def _retrain(
         self, plain: Any, X: Any, y: Any, params: dict[str, Any], promises: Promises, goal: Goal
     ) -> tuple[Any, RetrainReport]:
         promises.require_labels(plain)
+        self._require_the_promised_label(promises.commitments, y)
         seed = _seed(self.random_state)
         referee = Referee(plain, X, y, params, seed)
         prepare = partial(prepare_refit, plain, X, y, params)

@@ -16,6 +16,7 @@ from cfguard.features.tables import as_frame, plain
 from cfguard.features.terms import Terms, as_terms
 from cfguard.features.times import When, as_time
 from cfguard.features.transform_marks import transform_marks
+from cfguard.features.workers import staying_on_this_worker
 from cfguard.ledger import as_ledger, without_password
 from cfguard.ledger.requests import Applications, Batch, groups_frame, impersonal_levels
 from cfguard.ledger.subjects import Subjects
@@ -103,6 +104,7 @@ class RecourseClassifier(Wrapper):
         # A URL's password would otherwise show in every repr and pickle of the model.
         super().__setattr__(name, without_password(value) if name == "ledger" else value)
 
+    @staying_on_this_worker()
     def fit(
         self,
         X: Any,

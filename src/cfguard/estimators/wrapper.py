@@ -17,6 +17,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from cfguard.features.workers import staying_on_this_worker
 from cfguard.retraining.weights import fit_clone, routing_is_on
 
 _PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
@@ -89,6 +90,7 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Return the fitted estimator's scores."""
         return self._call("decision_function", X, params)
 
+    @staying_on_this_worker()
     def _call(self, method: str, X: Any, params: dict[str, Any]) -> np.ndarray:
         check_is_fitted(self)
         return getattr(self.estimator_, method)(X, **self._routed(method, params))

@@ -12,9 +12,10 @@ import pandas as pd
 from joblib import Parallel, delayed, effective_n_jobs
 
 from cfguard.features.constraints import Constraints
-from cfguard.features.outcomes import accepts, favorable_index
+from cfguard.features.outcomes import favorable_index
 from cfguard.features.schema import Schema
 from cfguard.features.tables import as_floats, as_frame, per_row, plain, require_columns
+from cfguard.features.workers import staying_on_this_worker
 from cfguard.recourse.advice import Advice
 from cfguard.recourse.anatomy import Anatomy
 from cfguard.recourse.durability import DurableMargin, Fit, Refits, check_durability
@@ -89,6 +90,7 @@ class Adviser:
         encoded = Anatomy.of(self.models[0]).encoded_columns(list(self.schema.columns))
         return Rules.resolve(self.schema, constraints, encoded)
 
+    @staying_on_this_worker()
     def advise(
         self,
         X: Any,
@@ -144,9 +146,12 @@ class Adviser:
         rows = pd.concat([advice.regions.after[:500], self.schema.conform(advice.applicants[:500])])
         if not len(rows):
             return
-        X = self.schema.to_model(rows.iloc[np.arange(max(len(rows), 256)) % len(rows)])
-        model = self.models[0]
-        if not accepts(model, X, np.asarray(model.predict(X)).ravel()).all():
+        rows, model = rows.iloc[np.arange(max(len(rows), 256)) % len(rows)], self.models[0]
+        # In another order, since a seeded model repeats its draws, position by position.
+        first, second = (
+            np.ravel(model.predict(self.schema.to_model(r))) for r in (rows, rows[::-1])
+        )
+        if (first != second[::-1]).any():
             raise ValueError(
                 f"{type(model).__name__} predicts at random: the same rows got different answers "
                 "in two calls, so no promise can be made. Wrap a deterministic model."
@@ -215,7 +220,7 @@ def _run(
             slice(*ends) for ends in pairwise(np.linspace(0, len(batch), jobs + 1, dtype=int))
         ]
         tasks = (delayed(_share)(engine, batch[share], n_options) for share in shares)
-        parts = Parallel(n_jobs=jobs)(tasks)
+        parts = Parallel(n_jobs=jobs, return_as="generator")(tasks)
     if progress or (progress is None and len(batch) > MIN_ROWS_PER_JOB and sys.stderr.isatty()):
         parts = _with_bar(parts, len(batch), delay=0 if progress else 2)
     return _joined(list(parts))
@@ -227,6 +232,7 @@ def _chunks(engine: Engine, batch: Batch, n_options: int) -> Iterator[list[Outco
         yield engine.advise(batch[start : start + size], n_options)
 
 
+@staying_on_this_worker()
 def _share(engine: Engine, batch: Batch, n_options: int) -> list[Outcome]:
     return _joined(list(_chunks(engine, batch, n_options)))
 

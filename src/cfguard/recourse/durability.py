@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state
 from cfguard.features.outcomes import accepts
 from cfguard.features.schema import MAX_LEVELS, Schema
 from cfguard.features.tables import as_frame, take_rows
+from cfguard.features.workers import staying_on_this_worker
 from cfguard.recourse.probing import Margin
 
 N_GUIDES = 16
@@ -87,6 +88,7 @@ def check_durability(durability: Any) -> None:
         )
 
 
+@staying_on_this_worker()
 def _refit(
     fit: Fit, estimator: Any, X: Any, y: Any, params: dict[str, Any], rows: np.ndarray
 ) -> Any:

@@ -37,10 +37,6 @@ def _is_numpy(values: Any) -> bool:
     return isinstance(values.dtype, np.dtype)
 
 
-# Temporary
-floats, objects = as_floats, as_objects
-
-
 @dataclass(frozen=True, kw_only=True)
 class Lever:
     columns: tuple[Hashable, ...]

@@ -13,8 +13,8 @@ from cfguard.features.constraints import Constraints
 from cfguard.features.regions import Leeway
 from cfguard.features.relations import AtMost, Linked
 from cfguard.features.schema import MAX_LEVELS, Column, Schema
-from cfguard.features.tables import require_columns, shorten
-from cfguard.recourse.levers import Amount, Choice, Columns, Lever, floats, in_steps, objects
+from cfguard.features.tables import as_floats, as_objects, require_columns, shorten
+from cfguard.recourse.levers import Amount, Choice, Columns, Lever, in_steps
 
 MAX_LEVERS = 2000
 DRIFT_SHARE = 0.05
@@ -157,9 +157,9 @@ class Rules:
     def scale(self, name: Hashable, rows: Columns) -> np.ndarray:
         """Return an amount's values, or an ordinal column's ranks."""
         if name not in self.orders:
-            return floats(rows[name])
+            return as_floats(rows[name])
         ranks = {level: rank for rank, level in enumerate(self.orders[name])}
-        return np.array([ranks.get(value, np.nan) for value in objects(rows[name])], dtype=float)
+        return np.array([ranks.get(value, np.nan) for value in as_objects(rows[name])], dtype=float)
 
     def leeway(self) -> dict[Hashable, Leeway]:
         """How each column is judged when a person comes back."""

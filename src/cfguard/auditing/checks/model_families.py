@@ -15,6 +15,7 @@ from cfguard.auditing.encoding import design, modeled_rows
 from cfguard.auditing.findings import Check, Exhibit, Finding
 from cfguard.auditing.lineage import traces
 from cfguard.auditing.predictor import contained
+from cfguard.features.workers import staying_on_this_worker
 
 MOST_TERMS = 400
 
@@ -69,6 +70,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             )
 
 
+@staying_on_this_worker()
 def _decide(model: Any, X_train: np.ndarray, y_train: np.ndarray, X: np.ndarray) -> np.ndarray:
     with contained(0):
         return model.fit(X_train, y_train).predict(X)

@@ -20,7 +20,7 @@ from cfguard.recourse.search import STRIDES, Beam, Best, Moves, Solution, search
 # improve on one. It improves only ensembles that are small enough for it to finish.
 RESCUE_BUDGET = 30_000_000
 IMPROVE_BUDGET = 100_000
-IMPROVE_TREES = 32
+IMPROVE_SIZE = 100_000  # trees times nodes
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Sweeper:
 
     def exhaust(self, rows: np.ndarray, best: Best) -> np.ndarray:
         problem, complete = self.problem, np.zeros(len(rows), dtype=bool)
-        small = len(self.forest.roots) <= IMPROVE_TREES
+        small = len(self.forest.roots) * len(self.forest.nodes) <= IMPROVE_SIZE
         budget = np.where(np.isinf(best.cost[rows]), RESCUE_BUDGET, IMPROVE_BUDGET * small)
         if len(rows := rows[budget > 0]):
             states, complete[budget > 0] = branch_and_bound(
