@@ -110,7 +110,7 @@ def test_dates_and_ids_pass_through():
     table = X.assign(opened=pd.Timestamp("2020-01-01"), name=[f"n{k}" for k in X.index])
     numbers = make_column_transformer((StandardScaler(), ["savings", "card_debt"]))
     estimator = make_pipeline(numbers, LogisticRegression())
-    with pytest.raises(ValueError, match=r"'name' has more than 1000 .* immutable"):
+    with pytest.raises(ValueError, match=r"'name' has more than 1,000 .* immutable"):
         fitted(estimator, table, constraints=None).explain(table[:5])
     model = fitted(estimator, table, constraints=Constraints(immutable=["name"]))
     answers = model.explain(table[:50]).counterfactuals

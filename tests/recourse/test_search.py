@@ -28,7 +28,7 @@ from sklearn.preprocessing import (
 from sklearn.svm import LinearSVC
 
 from advice_oracle import Opaque
-from cfguard import Constraints, RecourseClassifier, recourse_quality
+from cfguard import AtMost, Constraints, RecourseClassifier, recourse_quality
 from cfguard.datasets import LENDING_CONSTRAINTS, make_lending
 from public_data import pipeline
 
@@ -82,6 +82,38 @@ def test_each_model_takes_its_path_and_gets_advice_on_its_own_boundary(estimator
     single = (answers != people).sum(axis=1) == 1
     one_step_short = (answers - np.sign(answers - people))[single]
     assert (model.predict(one_step_short) == 0).all()
+
+
+def log_of_headroom(rows):
+    return np.log(rows[["limit"]].to_numpy() - rows[["balance"]].to_numpy())
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_model_that_fails_on_unreal_rows_needs_only_a_relation():
+    table = pd.DataFrame({"limit": 2 * X["card_debt"] + 900, "balance": X["card_debt"]})
+    estimator = make_pipeline(FunctionTransformer(log_of_headroom), LogisticRegression())
+    outcome = 1 * (X["card_debt"] > 6000)
+    with pytest.raises(ValueError, match="failed on a change that the constraints allow"):
+        fitted(estimator, table, outcome, None).explain(table[:20])
+    related = Constraints(relations=[AtMost("balance", "limit", times=0.9)])
+    model = fitted(estimator, table, outcome, related)
+    assert model.explain(table[:20]).found.sum() == (model.predict(table[:20]) == 0).sum() > 0
+
+
+def take_logs_in_place(rows):
+    rows.loc[:, "savings"] = np.log(rows["savings"])
+    return rows
+
+
+def test_preprocessing_that_writes_into_its_input_changes_nothing():
+    table = NUMBERS.astype(float)
+    estimator = make_pipeline(FunctionTransformer(take_logs_in_place), LINEAR)
+    frozen = FrozenEstimator(estimator.fit(table.copy(), y))
+    people = table[:40].copy()
+    advice = fitted(frozen, table, constraints=None).explain(people)
+    assert people.equals(table[:40])
+    assert advice.found.sum() == (frozen.predict(people) == 0).sum() > 0
+    assert (frozen.predict(advice.counterfactuals.copy()) == 1).all()
 
 
 def test_a_target_encoder_is_seen_through():

@@ -111,7 +111,8 @@ class Schema:
 
     def to_model(self, conformed: pd.DataFrame) -> Any:
         """Put a conformed frame into the container that the model was fitted on."""
-        return to_container(conformed, self.container)
+        # A copy, because some preprocessing writes into the frame that it is given.
+        return to_container(conformed.copy(), self.container)
 
 
 def _same_dtype(first: Any, second: Any) -> bool:

@@ -11,6 +11,7 @@ from scipy.special import logit
 from cfguard.features.outcomes import accepts, favorable_index
 from cfguard.features.schema import Schema
 from cfguard.recourse.anatomy import Anatomy
+from cfguard.recourse.probes import verdicts_on_probes
 from cfguard.recourse.probing import Margin
 
 # Breaks a tie between classes the way that argmax does.
@@ -45,9 +46,9 @@ class ModelMargin:
             else cls(model, schema, favorable_label, "decision_function", cutoff)
             for on_proba, cutoff in Anatomy.of(model).cutoffs()
         ] or [cls(model, schema, favorable_label, method) for method in methods]
-        accepted = accepts(model, schema.to_model(probes), favorable_label)
+        accepted = verdicts_on_probes(model, schema.to_model(probes), favorable_label)
         for reading in readings:
-            if ((reading(probes) > 0) == accepted).all():
+            if accepted is not None and ((reading(probes) > 0) == accepted).all():
                 return reading
         return readings[0].made_strict()
 
@@ -55,16 +56,16 @@ class ModelMargin:
         return replace(self, strict=True)
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
-        X = self.schema.to_model(rows)
-        lead = np.zeros(len(rows)) if self.method is None else self._lead(X, self.method)
+        lead = np.zeros(len(rows)) if self.method is None else self._lead(rows, self.method)
         if not self.strict:
             return lead
         # Monotone in the score, whichever side of 0 `predict` really turns at.
         size = np.logaddexp(0, -lead) + TIE
-        return np.where(accepts(self.model, X, self.favorable_label), 1 / (1 + size), -size)
+        accepted = accepts(self.model, self.schema.to_model(rows), self.favorable_label)
+        return np.where(accepted, 1 / (1 + size), -size)
 
-    def _lead(self, X: Any, method: str) -> np.ndarray:
-        scores = np.asarray(getattr(self.model, method)(X), dtype=float)
+    def _lead(self, rows: pd.DataFrame, method: str) -> np.ndarray:
+        scores = np.asarray(getattr(self.model, method)(self.schema.to_model(rows)), dtype=float)
         favorable = favorable_index(self.model.classes_, self.favorable_label)
         if scores.ndim == 2 and scores.shape[1] > 2:
             scores = _log(scores) if method == "predict_proba" else scores

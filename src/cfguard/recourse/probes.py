@@ -1,7 +1,10 @@
 """Made-up rows on which assumptions about a model are checked before they are relied on."""
 
+from typing import Any
+
 import numpy as np
 
+from cfguard.features.outcomes import accepts
 from cfguard.recourse.levers import Columns
 from cfguard.recourse.problem import Problem, overwrite
 from cfguard.recourse.rules import Rules
@@ -26,3 +29,16 @@ def probe_problem(rules: Rules, example: Columns) -> Problem:
             values = overwrite(values, everywhere, drawn, np.arange(N_PROBES))
         columns[name] = values
     return Problem.pose(rules, columns, {})
+
+
+def verdicts_on_probes(model: Any, X: Any, favorable_label: Any) -> np.ndarray | None:
+    """Return which probes the model accepts, or None if it can't take them.
+
+    Columns are drawn apart, so a probe can be a row that no real data holds, such as one whose end
+    comes before its start.
+    """
+    try:
+        with np.errstate(all="ignore"):
+            return accepts(model, X, favorable_label)
+    except Exception:
+        return None

@@ -70,8 +70,18 @@ class Prober:
                     continue
                 written = {name: values[allowed] for name, values in written.items()}
             # float32 hides the last bits, which BLAS computes differently in other batches.
-            margins[part][allowed] = self.margin(frame_of(written)).astype(np.float32)
+            margins[part][allowed] = self._ask(frame_of(written)).astype(np.float32)
         return margins
+
+    def _ask(self, candidates: pd.DataFrame) -> np.ndarray:
+        try:
+            return self.margin(candidates)
+        except ValueError as error:
+            raise ValueError(
+                "The model takes the rows of X, but failed on a change that the constraints allow. "
+                "Rule such rows out with Constraints(bounds=..., categorical=..., relations=...) "
+                f"or list the column as immutable. The model said: {error}"
+            ) from error
 
     def _try(
         self,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -117,11 +118,15 @@ class Rules:
         return {r.column for r in self.constraints.relations if not isinstance(r, AtMost)}
 
     @cached_property
+    def _immutable(self) -> set[Hashable]:
+        return set(self.constraints.immutable)
+
+    @cached_property
     def levers(self) -> tuple[Lever, ...]:
-        levers = tuple(self._levers())
+        levers = tuple(islice(self._levers(), MAX_LEVERS + 1))
         if len(levers) > MAX_LEVERS:
             raise ValueError(
-                f"Advice could change {len(levers)} columns, and the limit is {MAX_LEVERS}. List "
+                f"Advice could change more than {MAX_LEVERS:,} columns, which is the limit. List "
                 "the ones that people can't change as immutable."
             )
         return levers
@@ -133,9 +138,7 @@ class Rules:
     def is_frozen(self, name: Hashable) -> bool:
         if name in self.computed or self.schema.columns[name].kind == "other":
             return True
-        return any(
-            member in self.constraints.immutable for member in self.groups.get(name, (name,))
-        )
+        return not self._immutable.isdisjoint(self.groups.get(name, (name,)))
 
     def direction(self, name: Hashable) -> int:
         return (name in self.constraints.increase_only) - (name in self.constraints.decrease_only)
@@ -196,7 +199,7 @@ class Rules:
                 yield self._amount(column)
             elif column.levels is None:
                 raise ValueError(
-                    f"Column {name!r} has more than {MAX_LEVELS} different values, too many to "
+                    f"Column {name!r} has more than {MAX_LEVELS:,} different values, too many to "
                     "advise on. If it is an ID or free text, list it as immutable."
                 )
             else:

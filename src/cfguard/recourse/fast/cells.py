@@ -83,7 +83,11 @@ def _sample(lever: Lever) -> np.ndarray:
 
 
 def _features_at(translation: Translation, states: np.ndarray) -> np.ndarray:
-    return translation.features(translation.probes.write(np.zeros(len(states), dtype=int), states))
+    rows = translation.probes.write(np.zeros(len(states), dtype=int), states)
+    try:
+        return translation.features(rows)
+    except ValueError as error:  # the search for any model may never need these positions
+        raise Untranslatable from error
 
 
 def _owners(translation: Translation, samples: list[np.ndarray]) -> np.ndarray:

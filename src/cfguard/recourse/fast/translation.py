@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from cfguard.features.outcomes import accepts, favorable_index
+from cfguard.features.outcomes import favorable_index
 from cfguard.recourse.anatomy import Anatomy
 from cfguard.recourse.fast.readers import Reading, Untranslatable, read
 from cfguard.recourse.levers import Columns, frame_of
 from cfguard.recourse.margins import TIE
+from cfguard.recourse.probes import verdicts_on_probes
 from cfguard.recourse.problem import Problem
 
 # XGBoost adds up its trees in float32.
@@ -39,8 +40,7 @@ class Translation:
 
     @classmethod
     def of(cls, models: Sequence[Any], favorable_label: Any, probes: Problem) -> "Translation":
-        X = probes.rules.schema.to_model(frame_of(probes.columns))
-        parts = tuple(_translate(model, favorable_label, X) for model in models)
+        parts = tuple(_translate(model, favorable_label, probes) for model in models)
         if len({part.reading.weights is None for part in parts}) > 1:
             raise Untranslatable
         return cls(parts, probes)
@@ -56,8 +56,10 @@ class Translation:
 
     def features(self, rows: Columns) -> np.ndarray:
         """Preprocess rows for each model, side by side."""
-        X = self.probes.rules.schema.to_model(frame_of(rows))
-        matrices = [part.reading.matrix(part.anatomy.transform(X)) for part in self.parts]
+        frame, to_model = frame_of(rows), self.probes.rules.schema.to_model
+        matrices = [
+            part.reading.matrix(part.anatomy.transform(to_model(frame))) for part in self.parts
+        ]
         return matrices[0] if len(matrices) == 1 else np.hstack(matrices)
 
     def calibrate(self, leads_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -70,10 +72,14 @@ class Translation:
         return np.asarray(constant)
 
 
-def _translate(model: Any, favorable_label: Any, X: Any) -> Part:
+def _translate(model: Any, favorable_label: Any, probes: Problem) -> Part:
     anatomy = Anatomy.of(model)
     reading = read(anatomy.classifier)
-    transformed = anatomy.transform(X)
+    frame, to_model = frame_of(probes.columns), probes.rules.schema.to_model
+    accepted = verdicts_on_probes(model, to_model(frame), favorable_label)
+    if accepted is None:
+        raise Untranslatable
+    transformed = anatomy.transform(to_model(frame))
     scores, n_classes = reading.scores(transformed), len(model.classes_)
     favorable = favorable_index(model.classes_, favorable_label)
     if n_classes < 2 or scores.shape[1] not in ((1, 2) if n_classes == 2 else (n_classes,)):
@@ -88,7 +94,6 @@ def _translate(model: Any, favorable_label: Any, X: Any) -> Part:
         sign * (TIE - _in_scores(reading, transformed, on_proba, cutoff))
         for on_proba, cutoff in anatomy.cutoffs()
     ]
-    accepted = accepts(model, X, favorable_label)
     for constant in constants or [ties]:
         leads = scores @ rivals + constant
         if ((leads > 0).all(axis=1) == accepted).all():
