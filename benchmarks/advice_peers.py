@@ -97,7 +97,7 @@ class _Encoded:
         """Return to people's units. Each amount is rounded on to the next whole number."""
         n, answers = len(self.task.numbers), rows.copy()
         change = (matrix[:, :n] - self.encode.transform(rows)[:, :n]) * self.scaler.scale_
-        change[np.abs(change) < 1e-6 * self.scaler.scale_] = 0
+        change[np.abs(change) < 1e-13 * self.scaler.scale_] = 0
         answers[self.task.numbers] += (np.sign(change) * np.ceil(np.abs(change))).astype(int)
         levels = pd.DataFrame(
             self.encoder.inverse_transform(matrix[:, n:].round()), rows.index, self.task.texts

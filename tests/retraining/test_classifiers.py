@@ -19,6 +19,7 @@ from sklearn.ensemble import (
     VotingClassifier,
 )
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
@@ -167,11 +168,12 @@ def test_users_weights_and_groups_give_one_result_with_routing_on_and_off(inner,
     scores = []
     for routing in (False, True):
         with config_context(enable_metadata_routing=routing):
-            steps = clone(steps)
+            steps, scorer = clone(steps), make_scorer(accuracy_score)
             if routing:
                 steps[0].transformers[0][1].set_fit_request(sample_weight=False)
-                steps[-1].set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-            search = GridSearchCV(steps, {}, cv=GroupKFold(2))
+                steps[-1].set_fit_request(sample_weight=True)
+                scorer.set_score_request(sample_weight=True)
+            search = GridSearchCV(steps, {}, scoring=scorer, cv=GroupKFold(2))
             model = clone(issuer).set_params(estimator=search).fit(X, y, **params)
             assert kept_share(model) >= 0.99
             scores.append(model.predict_proba(X))

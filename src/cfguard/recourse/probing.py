@@ -22,7 +22,7 @@ BUDGET_PER_ROW = 20_000
 LADDER = ((0.002, 0.008, 0.03), (0.08, 0.2), (0.5, np.inf))
 # Once it has one: which shares of the cost that is left.
 SHARES = (0.2, 0.5, 0.95)
-SHORTLIST = 6
+SHORTLIST = 10
 # A row with so few allowed states has them all tried.
 FEW_STATES = 256
 # How many scattered states are tried, in turn, for a row that single moves don't help.
