@@ -169,6 +169,7 @@ def ocean(task):
         if tool.get_solving_status() != "OPTIMAL":
             return None
         change = (result.x - person) * scales
+        change[np.abs(change) < 1e-6] = 0  # float32 noise on values that it left alone
         return space.decode((exact + change + 1e-7 * np.sign(change))[None, :], row)
 
     return _row_by_row(explain)
