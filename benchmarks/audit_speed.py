@@ -13,8 +13,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.model_selection import train_test_split
 
 import public_data
-from cfguard import audit
-from cfguard.metrics.by_group import group_metrics
+from cfguard import audit, group_metrics
 from planted_faults import fair_data
 
 METRICS = {

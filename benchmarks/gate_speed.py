@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from cfguard._gate.baseline import write_baseline
 from cfguard.datasets import make_lending
 from cfguard.gate import Gate
-from cfguard.gate.baseline import write_baseline
 from gate_errors import Stored
 
 # pytest's own import is left out of the timing: it is the same either way, and only adds noise.

@@ -27,7 +27,7 @@ import cfguard
 import public_data
 from advice_tasks import show, timed
 from cfguard import gate
-from cfguard.cli import main
+from cfguard._cli import main
 
 # Applicants. Holdouts have twice as many rows, and the training data of `fit` ten times as many.
 SIZES = {"small": 50, "usual": 500, "tenfold": 5000}

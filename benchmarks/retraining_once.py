@@ -8,7 +8,6 @@ from sklearn.base import clone
 
 import public_data
 from cfguard import Ledger, honor_report
-from cfguard.features.outcomes import certainty
 from retraining_setup import (
     advise,
     arguments,
@@ -29,7 +28,10 @@ class LoweredThreshold:
         self.threshold = min(0.5, np.quantile(scores, 0.01, method="lower"))
 
     def predict(self, X):
-        accepted = certainty(self.plain, X, self.favorable_label) >= self.threshold
+        accepted = (
+            self.plain.predict_proba(X)[:, list(self.plain.classes_).index(self.favorable_label)]
+            >= self.threshold
+        )
         return np.where(accepted, self.favorable_label, 1 - self.favorable_label)
 
 

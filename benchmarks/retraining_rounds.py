@@ -25,7 +25,7 @@ def run_cell(dataset, kind, seed):
             model.fit(X_fit, y_fit, as_of=now)
             if number:
                 ours = model.predict(X_test)
-                plain = model.adviser_.models[-1].predict(X_test)  # the fit without commitments
+                plain = model.plain_estimator_.predict(X_test)
                 approved = [(each == data.favorable_label).mean() for each in (ours, plain)]
                 report = honor_report(model, ledger, as_of=now)
                 yield {

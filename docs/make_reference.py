@@ -8,16 +8,14 @@ import cfguard
 
 PAGE = Path(__file__).with_name("reference.md")
 SECTIONS = {
-    "Estimators": ("estimators.recourse", "estimators.commitment"),
-    "Advice": ("features.constraints", "features.relations", "recourse", "metrics.quality"),
-    "Terms and the ledger": (
-        "features.terms", "features.selection", "ledger", "estimators", "report.letter",
-    ),
-    "Retraining and metrics": ("features", "retraining", "metrics", "simulation"),
-    "The audit": ("report", "auditing"),
-    "The gate": ("gate",),
+    "Estimators": ("_estimators",),
+    "Advice": ("_constraints", "_recourse", "metrics._quality"),
+    "Terms and the ledger": ("_commitments.terms", "_commitments.selection", "_ledger"),
+    "Retraining and metrics": ("_commitments", "_retraining", "metrics", "_simulation"),
+    "The audit": ("_audit",),
+    "The gate": ("_gate",),
     "Data": ("datasets",),
-}  # fmt: skip
+}
 
 
 def public_objects():

@@ -7,9 +7,9 @@ from typing import Any, TypedDict
 
 import pytest
 
-from cfguard.gate.candidate import Candidate, load_candidate, run_planned
-from cfguard.gate.fields import GateFileError
-from cfguard.gate.settings import FILE_NAME, PlannedCheck
+from cfguard._gate.candidate import Candidate, load_candidate, run_planned
+from cfguard._gate.fields import GateFileError
+from cfguard._gate.settings import FILE_NAME, PlannedCheck
 from pytest_cfguard.project import Project, escape_name, id_of, owner_of
 
 

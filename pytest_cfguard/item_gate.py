@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from cfguard.gate.assertions import Gate
-from cfguard.gate.checks import CheckResult
+from cfguard._gate.assertions import Gate
+from cfguard._gate.checks import CheckResult
 from pytest_cfguard.project import Project, escape_name, id_of
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from cfguard.gate import Gate
+    from cfguard._gate.assertions import Gate
 
 _FLAGS = {
     "--cfguard": "compare with the baseline, collect the checks in [tool.cfguard], and summarize",

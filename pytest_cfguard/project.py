@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from cfguard.gate.baseline import Entry, read_baseline
-from cfguard.gate.checks import CheckResult
-from cfguard.gate.fields import GateFileError
-from cfguard.gate.settings import FILE_NAME, Settings, read_settings
+from cfguard._gate.baseline import Entry, read_baseline
+from cfguard._gate.checks import CheckResult
+from cfguard._gate.fields import GateFileError
+from cfguard._gate.settings import FILE_NAME, Settings, read_settings
 
 _KEY = pytest.StashKey["Project"]()
 

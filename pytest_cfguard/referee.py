@@ -6,10 +6,11 @@ from typing import Any
 
 import pytest
 
-from cfguard.gate.baseline import is_baseline, write_baseline
-from cfguard.gate.checks import CheckResult, count
-from cfguard.gate.fields import GateFileError
-from cfguard.gate.reports import WRITERS, Outcome
+from cfguard._gate.baseline import is_baseline, write_baseline
+from cfguard._gate.checks import CheckResult
+from cfguard._gate.fields import GateFileError
+from cfguard._gate.reports import WRITERS, Outcome
+from cfguard._wording import count
 from pytest_cfguard.collection import Collection
 from pytest_cfguard.project import Project, owner_of
 from pytest_cfguard.results import judge_skip

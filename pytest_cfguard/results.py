@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from cfguard.features.wording import printable
-from cfguard.gate.checks import CheckResult, GateFailure, waiver_for
-from cfguard.gate.redaction import describe_error
+from cfguard._gate.checks import CheckResult, GateFailure, waiver_for
+from cfguard._gate.redaction import describe_error
+from cfguard._wording import printable
 from pytest_cfguard.project import Project, id_of
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cfguard.metrics.by_group import group_metrics
+from cfguard import group_metrics
 
 # The share of the population in each group and cell: TN, FP, FN, TP.
 POPULATION = np.array([[0.6], [0.3], [0.1]]) * np.array(

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from cfguard import Constraints, RecourseClassifier, import_advice
-from cfguard.features.tables import as_frame
+from cfguard._tables.frames import as_frame
 
 POSTGRES_URL = os.environ.get("CFGUARD_TEST_POSTGRES_URL")
 START = pd.Timestamp("2025-01-01", tz="UTC")

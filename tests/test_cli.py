@@ -1,5 +1,5 @@
 from cfguard import Ledger
-from cfguard.cli import main
+from cfguard._cli import main
 
 
 def test_mixed_up_arguments_get_a_hint(tmp_path, capsys):

@@ -10,7 +10,7 @@ import pytest
 
 import public_data
 from cfguard import CommitmentClassifier, Ledger
-from cfguard.cli import main
+from cfguard._cli import main
 from cfguard.datasets import LENDING_CONSTRAINTS, make_lending
 
 
@@ -52,7 +52,7 @@ def test_lending_data_is_seeded_and_follows_its_dials():
     assert in_a_downturn.mean() == pytest.approx(0.8 * y.mean(), abs=0.01)
     later, _ = make_lending(20_000, drift=1, random_state=1)
     assert later["income"].mean() == pytest.approx(1.2 * X["income"].mean(), rel=0.01)
-    with pytest.raises(ValueError, match="downturn must be between 0 and 1, not 15"):
+    with pytest.raises(ValueError, match=r"downturn must be a share from 0 to 1, .* not 15"):
         make_lending(downturn=15)
 
 

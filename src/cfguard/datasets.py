@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from cfguard.features.constraints import Constraints
+from cfguard._constraints.constraints import Constraints
+from cfguard._seeds import RandomState, as_generator
+from cfguard._validation import as_share
 
 LENDING_CONSTRAINTS = Constraints(
     immutable=["age", "sex", "region", "late_payments", "housing"],
@@ -22,7 +24,7 @@ def make_lending(
     *,
     drift: float = 0.0,
     downturn: float = 0.0,
-    random_state: int | np.random.Generator | None = 0,
+    random_state: RandomState = 0,
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Generate loan applicants and whether each repaid (1, the favorable label) or not (0).
 
@@ -37,7 +39,7 @@ def make_lending(
         repayment while savings matter less.
     downturn : float
         From 0 to 1: the share of those who would have repaid who now default.
-    random_state : int, Generator or None
+    random_state : int, Generator, RandomState or None
 
     Examples
     --------
@@ -45,10 +47,8 @@ def make_lending(
     >>> X.shape
     (100, 10)
     """
-    for name, dial in (("drift", drift), ("downturn", downturn)):
-        if not 0 <= dial <= 1:
-            raise ValueError(f"{name} must be between 0 and 1, not {dial!r}.")
-    rng, n = np.random.default_rng(random_state), n_samples
+    drift, downturn = as_share(drift, "drift"), as_share(downturn, "downturn")
+    rng, n = as_generator(random_state), n_samples
 
     def amount(typical: np.ndarray | float, spread: float, unit: int) -> np.ndarray:
         drawn = typical * np.exp(spread * rng.normal(size=n).clip(-3, 3))

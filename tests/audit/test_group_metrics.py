@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import accuracy_score, f1_score, precision_score
 
-from cfguard.auditing import Check
-from cfguard.auditing.contrasts import two_shares
-from cfguard.features.groups import read_groups
+from cfguard import group_metrics
+from cfguard._audit.contrasts import two_shares
+from cfguard._audit.findings import Check
+from cfguard._tables.groups import read_groups
 from cfguard.metrics import fairness
-from cfguard.metrics.by_group import group_metrics
 from interval_coverage import coverage
 
 ORACLES = {

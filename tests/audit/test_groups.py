@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from cfguard.features.groups import read_attributes, read_groups
+from cfguard._tables.groups import read_attributes, read_groups
 
 X = pd.DataFrame({"sex": list("fmfmfm"), "town": list("aabbcc")}, index=[7, 3, 9, 9, 1, 0])
 

@@ -12,6 +12,8 @@ from sklearn.linear_model import LogisticRegression
 
 import public_data
 from cfguard import Constraints, Ledger, RecourseClassifier, honor_report
+from cfguard._gate.candidate import run_planned
+from cfguard._gate.settings import read_settings
 from cfguard.datasets import LENDING_CONSTRAINTS, make_lending
 from cfguard.gate import (
     Candidate,
@@ -21,8 +23,6 @@ from cfguard.gate import (
     assert_commitments_honored,
     assert_recourse,
 )
-from cfguard.gate.candidate import run_planned
-from cfguard.gate.settings import read_settings
 
 X, y = make_lending(1000)
 APPLICANTS = X[:300]

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cfguard._gate.settings import read_settings
 from cfguard.gate import GateFileError
-from cfguard.gate.settings import read_settings
 from gate_kit import run_gate
 
 SETTINGS = """[tool.cfguard]

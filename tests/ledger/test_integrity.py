@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cfguard import ByCertainty, Ledger, Terms, letter
-from cfguard.ledger import LedgerError, TamperedError, tables
+from cfguard._ledger import LedgerError, TamperedError, tables
 from ledger_cases import day, lender, people, promise, run_sql
 
 SAMPLES = Path(__file__).parent / "format_1"

@@ -13,7 +13,7 @@ from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from cfguard import Constraints, Linked, RecourseClassifier, Terms, honor_report
-from cfguard.features.times import as_time
+from cfguard._times import as_time
 from ledger_cases import CONSTRAINTS, Cutoff, day, lender, people, training
 
 

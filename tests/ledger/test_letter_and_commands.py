@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from cfguard import Condition, Constraints, Ledger, ShareByKind, Terms, letter
-from cfguard.cli import main
+from cfguard._cli import main
 from ledger_cases import day, lender, people, promise, run_sql
 
 

@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.utils import estimator_html_repr
 
 from cfguard import Ledger, RecourseClassifier, honor_report
-from cfguard.ledger import LedgerError
+from cfguard._ledger import LedgerError
 from ledger_cases import Cutoff, lender, people, run_sql
 from ledger_stress import FORK, compete, kill_writers
 

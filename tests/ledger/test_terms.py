@@ -142,7 +142,7 @@ def test_other_expiries(ledger):
     [
         (lambda: Terms(365), "timedelta"),
         (lambda: Terms(timedelta(0)), "positive"),
-        (lambda: Terms(rate=90), "0.9 for 90%"),
+        (lambda: Terms(rate=90), "rate must be a share from 0 to 1"),
         (lambda: Terms(rate=0.5, conditions=[Condition("x", above=1, rate=0.7)]), "only lower"),
         (lambda: Terms(conditions={"x": 1}), "Condition"),
         (lambda: Terms(selection="lottery"), "Lottery"),

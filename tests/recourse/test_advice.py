@@ -70,7 +70,7 @@ def test_durable_advice_survives_refits_as_stated(wrap, model):
 
 
 def test_durability_needs_a_share_and_a_fit(model):
-    with pytest.raises(ValueError, match="durability is 90"):
+    with pytest.raises(ValueError, match=r"durability must be a share .* not 90"):
         fitted(pipeline("lr"), durability=90)
     with pytest.raises(ValueError, match="durability was set after fit"):
         fitted(pipeline("lr")).set_params(durability=0.9).explain(PEOPLE)

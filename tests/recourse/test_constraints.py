@@ -211,7 +211,7 @@ def test_constraints_are_values():
         ({"ordinal": {"region": ["city", "rural"]}}, "'region' holds 'suburb'"),
         ({"one_hot": ["age", "income"]}, "a list of two or more dummies"),
         ({"one_hot": [["age", "income"]]}, "other values than 0 and 1"),
-        ({"max_changes": 0}, "max_changes is 0"),
+        ({"max_changes": 0}, "max_changes must be a whole number from 1, not 0"),
         ({"relations": [Linked("age", "income"), Linked("income", "age")]}, "circle"),
     ],
 )

@@ -34,12 +34,11 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from cfguard import honor_report
-from cfguard.retraining.report import BrokenCommitmentsWarning
+from cfguard import BrokenCommitmentsWarning, honor_report
 from public_data import pipeline
 
 pytestmark = pytest.mark.filterwarnings(
-    "error::cfguard.retraining.report.BrokenCommitmentsWarning",
+    "error::cfguard.BrokenCommitmentsWarning",
     "ignore::FutureWarning:sklearn.linear_model.*",
     "ignore::sklearn.exceptions.ConvergenceWarning",
 )

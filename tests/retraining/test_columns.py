@@ -13,8 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from cfguard import CommitmentClassifier, Constraints, Ledger, honor_report
-from cfguard.features.alignment import ColumnMap
+from cfguard import ColumnMap, CommitmentClassifier, Constraints, Ledger, honor_report
 from public_data import pipeline
 
 

@@ -129,7 +129,7 @@ def test_a_failed_fit_leaves_the_model_as_it_was(issuer, later):
     model = clone(issuer).fit(X, y)
     state = dict(vars(model))
     for bad in [(X.assign(bureau_score=1), y), (X, y.map({0: "bad", 1: "good"})), (X, y[:-1])]:
-        with pytest.raises(ValueError, match=r"bureau_score|promise the label 1|inconsistent"):
+        with pytest.raises(ValueError, match=r"bureau_score|not one of the classes|inconsistent"):
             model.fit(*bad)
         assert all(value is state[name] for name, value in vars(model).items())
 

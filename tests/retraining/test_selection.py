@@ -7,9 +7,15 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import Pipeline
 
-from cfguard import Ledger, fairness_scorer, honor_report, honor_scorer, refit_within
+from cfguard import (
+    Ledger,
+    fairness_scorer,
+    follow_through,
+    honor_report,
+    honor_scorer,
+    refit_within,
+)
 from cfguard.metrics import plot_tradeoff, recourse_gap_scorer
-from cfguard.metrics.follow_through import follow_through
 from public_data import pipeline
 
 

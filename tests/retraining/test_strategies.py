@@ -8,9 +8,8 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from cfguard import honor_report
+from cfguard import BrokenCommitmentsWarning, honor_report
 from cfguard.datasets import make_lending
-from cfguard.retraining.report import BrokenCommitmentsWarning
 from public_data import pipeline
 
 

@@ -4,8 +4,8 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
+from cfguard._tables.transform_marks import transform_marks
 from cfguard.datasets import make_lending
-from cfguard.features.transform_marks import transform_marks
 from public_data import FAVORABLE, pipeline
 
 X = make_lending(500)[0]

@@ -4,12 +4,12 @@ Counts have the shape (..., groups, 4), in the order TN, FP, FN, TP. Every funct
 leading axes through, so a stack of resampled counts costs one call. An undefined rate is NaN.
 """
 
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
-from cfguard.features.groups import Groups
+from cfguard._tables.groups import Groups
+from cfguard._wording import did_you_mean
 
 TN, FP, FN, TP = range(4)
 _ALL = (TN, FP, FN, TP)
@@ -67,8 +67,7 @@ def rates_of(metric: str) -> tuple[str, ...]:
     if metric in RATES:
         return (metric,)
     known = [*METRICS, *RATES]
-    close = get_close_matches(str(metric), known, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"Choose one of {known}."
+    hint = did_you_mean(metric, known, f"Choose one of {known}.")
     raise ValueError(f"There is no fairness metric named {metric!r}. {hint}")
 
 

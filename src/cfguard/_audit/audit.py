@@ -1,0 +1,199 @@
+"""`audit`, and the report that it returns."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from cfguard._audit import rubric, views
+from cfguard._audit.context import AuditContext
+from cfguard._audit.findings import Result
+from cfguard._audit.inputs import read_inputs
+from cfguard._audit.reasons import Explanation, explain_applicant
+from cfguard._audit.record import record_of
+from cfguard._tables.groups import Bands
+from cfguard.metrics._by_group import Metrics
+
+
+class AuditReport:
+    """What `audit` found. It keeps the model and the data in memory, to explain applicants.
+
+    Attributes
+    ----------
+    verdict : str
+    findings : DataFrame
+        The worst first: `rubric_row`, `check`, `severity` ("info", "warning" or "error"),
+        `attribute`, `feature`, `group`, `message`, `action`, and the evidence `value` with its 95%
+        interval from `low` to `high`.
+    rubric : DataFrame
+        For each of the nine rows: `covered`, `status`, the `reason` for whatever was not assessed,
+        the `checks` that ran, and the counts of `errors` and `warnings`.
+    checks : DataFrame
+        For each check: `rubric_row`, `status`, `reason` and `method`.
+    tables : dict of name to DataFrame
+        The figures behind each plot.
+    """
+
+    def __init__(self, context: AuditContext, results: Sequence[Result]) -> None:
+        self._context, self._record = context, record_of(context, results)
+        self.verdict: str = self._record.verdict
+        self.findings: pd.DataFrame = self._record.findings
+        self.rubric: pd.DataFrame = self._record.rubric
+        self.checks: pd.DataFrame = self._record.checks
+        self.tables: dict[str, pd.DataFrame] = self._record.tables
+
+    def explain(self, applicant: Any) -> Explanation:
+        """Give one applicant's principal reasons and advice.
+
+        `applicant` is an index label of X (a position, for an array or a polars frame), or a
+        one-row table.
+        """
+        return explain_applicant(self._context, applicant)
+
+    def to_html(
+        self,
+        path: str | Path | None = None,
+        *,
+        view: Literal["compliance", "engineer", "applicant"] | None = None,
+        applicant: Any = None,
+    ) -> str:
+        """Return one self-contained page. Given a path, also write it there.
+
+        By default the page has the compliance and the engineer's view, as tabs. Given an
+        `applicant`, as for `explain`, it is that person's view and nothing else.
+        """
+        if view not in (None, "applicant", *views.STAFF_VIEWS):
+            raise ValueError(f"view must be 'compliance', 'engineer' or 'applicant', not {view!r}.")
+        if view and (view == "applicant") != (applicant is not None):
+            raise ValueError("view='applicant' and applicant=<an index label of X> go together.")
+        if applicant is not None:
+            return _written(views.applicant_page(self.explain(applicant)), path)
+        shown = [view] if view else views.STAFF_VIEWS
+        return _written(views.staff_page(self._record, shown), path)
+
+    def to_json(self, path: str | Path | None = None) -> str:
+        """Return the whole report as strict JSON. Given a path, also write it there."""
+        return _written(views.as_json(self._record), path)
+
+    def to_text(self) -> str:
+        """Return the verdict, the rubric, and each error and warning, for a terminal."""
+        return views.as_text(self._record)
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def _repr_html_(self) -> str:
+        return views.in_frame(self.to_html())
+
+
+def _written(text: str, path: str | Path | None) -> str:
+    if path is not None:
+        Path(path).write_bytes(text.encode(errors="backslashreplace"))
+    return text
+
+
+def audit(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sensitive_features: Any,
+    favorable_label: Any,
+    X_train: Any = None,
+    y_train: Any = None,
+    sensitive_features_train: Any = None,
+    X_raw: Any = None,
+    bands: Bands | None = None,
+    reference: Mapping[Hashable, Any] | None = None,
+    sample_weight: Any = None,
+    metrics: Metrics | None = None,
+    gap_metric: str = "demographic_parity",
+    tolerance: float = 0.05,
+    explainer: Callable[[Any], Any] | None = None,
+    ledger: Any = None,
+    as_of: Any = None,
+    checks: rubric.Selection | None = None,
+    extra_checks: rubric.Selection = (),
+    show_individuals: bool = False,
+    n_jobs: int | None = None,
+    random_state: int = 0,
+) -> AuditReport:
+    """Audit a fitted classifier against the nine rows of the fairness rubric.
+
+    Parameters
+    ----------
+    model : fitted classifier or Pipeline
+    X, y : table and labels
+        Rows that the model was not fitted on.
+    sensitive_features : column of X, list of columns, one value per row, or a table or dict of them
+    favorable_label : label
+        The outcome that people want. Every other label counts as unfavorable.
+    X_train, y_train : table and labels
+        The training data. It unlocks the checks that refit.
+    sensitive_features_train : as `sensitive_features`
+        The groups of the training rows, where they are not columns of X.
+    X_raw : table
+        The rows of X before any preprocessing that was done outside the model.
+    bands : dict of attribute to edges
+        Where to cut a numeric attribute, as in ``{"age": [25, 45]}``. By default, at its quartiles.
+    reference : dict of attribute to dict of group to share
+        The population that the data should represent.
+    sample_weight : one weight per row of X
+    metrics : name, function, or a list or dict of them
+        What to measure by group. A function takes `y_true` and `y_pred` as 1 (favorable) and 0.
+    gap_metric : str
+        The gap by which other models and preprocessing steps are compared.
+    tolerance : float
+        The smallest difference between two rates that matters.
+    explainer : function
+        Your own local explanations, to judge in place of LIME's. It takes rows of X, and returns
+        for each value a weight toward the favorable outcome.
+    ledger : Ledger, path or URL
+        The commitments to check, `as_of` a time. By default, the ledger of a cfguard wrapper.
+    checks : list of rubric rows, names of checks and Checks
+        What to run. By default, every built-in check.
+    extra_checks : list of Checks
+    show_individuals : bool
+        Also report the explained people's weights, and the rates of groups under five rows.
+    n_jobs : int
+        Refits run through joblib.
+    random_state : int
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import HistGradientBoostingClassifier
+    >>> from cfguard.datasets import make_lending
+    >>> X, y = make_lending(2000)
+    >>> numbers = X.select_dtypes("number")
+    >>> model = HistGradientBoostingClassifier().fit(numbers[:1000], y[:1000])
+    >>> report = audit(model, X[1000:], y[1000:], sensitive_features="sex", favorable_label=1)
+    >>> report.rubric.loc["model_specific", "status"]
+    'not assessed'
+    """
+    chosen = rubric.choose(checks, extra_checks)
+    context = read_inputs(
+        model,
+        X,
+        y,
+        sensitive_features=sensitive_features,
+        favorable_label=favorable_label,
+        X_train=X_train,
+        y_train=y_train,
+        sensitive_features_train=sensitive_features_train,
+        X_raw=X_raw,
+        bands=bands,
+        reference=reference,
+        sample_weight=sample_weight,
+        metrics=metrics,
+        gap_metric=gap_metric,
+        tolerance=tolerance,
+        explainer=explainer,
+        ledger=ledger,
+        as_of=as_of,
+        show_individuals=show_individuals,
+        n_jobs=n_jobs,
+        random_state=random_state,
+    )
+    results = [rubric.run_check(check, context) for check in chosen]
+    return AuditReport(context, results + rubric.judge_communication(results))

@@ -1,0 +1,57 @@
+"""Is one class so rare that accuracy says little?"""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from cfguard._audit.context import AuditContext
+from cfguard._audit.contrasts import wilson
+from cfguard._audit.findings import Check, Dots, Exhibit, Finding
+from cfguard._tables.groups import label_of
+
+# A class is rare below this fraction of an even share: 5% of the rows, with two classes.
+RARE = 0.1
+
+
+def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
+    source, labels = (
+        ("training", context.training.y) if context.training else ("audited", context.y)
+    )
+    counts = labels.value_counts().rename(index=label_of)
+    classes = [label_of(label) for label in getattr(context.model, "classes_", ())]
+    counts = counts[counts > 0].reindex(counts[counts > 0].index.union(classes), fill_value=0)
+    shares = counts / len(labels)
+    low, high = wilson(shares, len(labels))
+    table = pd.DataFrame({"n": counts, "value": shares, "low": low, "high": high})
+    table = table.rename_axis("label").reset_index()
+    yield Exhibit("classes", f"Classes in the {source} data", table, Dots("label"), percent=True)
+    for row in table[table["high"] < RARE / len(table)].nsmallest(3, "n").itertuples():
+        yield Finding(
+            "warning",
+            f"The class {row.label} makes up {row.value:.1%} of the {source} data (95% interval "
+            f"{row.low:.1%} to {row.high:.1%}), so a model can be accurate while it ignores it.",
+            action="Judge the model by its error rates for this class, and collect or weight up "
+            "its rows.",
+            group=row.label,
+            value=row.value,
+            low=row.low,
+            high=row.high,
+        )
+    if context.accepted.all() or not context.accepted.any():
+        yield Finding(
+            "warning",
+            f"The model {'approves' if context.accepted[0] else 'refuses'} all "
+            f"{len(context.accepted):,} people, so its equal rates say nothing about fairness.",
+            action="Check favorable_label and the threshold, or weight the classes and refit.",
+            value=float(context.accepted[0]),
+        )
+
+
+CHECK = Check(
+    "class_balance",
+    "imbalanced_data",
+    run,
+    method="Counts each class. Warns of one that has under a tenth of an even share, and of a "
+    "model that decides alike for everyone.",
+    kind="data",
+)

@@ -1,0 +1,129 @@
+"""Are decisions and errors spread evenly over the groups?"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfguard._audit import contrasts
+from cfguard._audit.context import FEWEST_SHOWN, AuditContext, largest
+from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
+from cfguard._tables.groups import Groups
+from cfguard.metrics import fairness
+from cfguard.metrics._by_group import measure_groups
+
+MOST_UNDEFINED_NAMED = 10
+FIGURES = ["value", "low", "high", "difference", "difference_low", "difference_high"]
+# The side of the others on which a group is worse off. For any other metric it is unknown.
+WORSE = dict.fromkeys(fairness.RATES, -1) | {"false_negative_rate": 1, "true_negative_rate": 1}
+
+
+def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
+    if all(len(largest(groups)) < 2 for groups in context.attributes):
+        raise NotAssessed(f"No attribute has two groups of {FEWEST_SHOWN} rows or more.")
+    tables = {
+        groups: measure_groups(
+            groups,
+            context.actual,
+            context.accepted,
+            context.weights,
+            context.metrics,
+            context.rng(f"metrics {groups.name}"),
+        )
+        for groups in context.splits
+    }
+    tests = contrasts.stack(t for g, table in tables.items() for t in _tests(context, g, table))
+    tests = tests.reindex(columns=tests.columns.union(["metric", "worse"]))
+    found = contrasts.confirmed(tests, context.tolerance)
+    found = found[found["value"] * found["worse"] >= 0]
+    for groups, table in tables.items():
+        shown = _shown(context, groups, table, found[found["attribute"] == groups.name])
+        title = f"Rates by {groups.name}, against the whole"
+        is_plotted = groups in context.attributes or shown["flagged"].any()
+        plot = Dots("group", "metric", "overall") if is_plotted else None
+        percent = all(isinstance(metric, str) for metric in context.metrics.values())
+        yield Exhibit(f"metrics by {groups.name}", title, shown, plot, percent)
+        if groups in context.attributes:
+            yield from _undefined(groups, shown)
+
+    first = found.drop_duplicates(["attribute", "group"])
+    for row in contrasts.worth_naming(first, context.attributes, context.tolerance).itertuples():
+        same = found[(found["attribute"] == row.attribute) & (found["group"] == row.group)]
+        yield contrasts.finding(
+            row,
+            "warning",
+            f"{contrasts.who(row)} {'does worse than' if row.worse else 'differs from'} everyone "
+            f"else: {'; '.join(_words(each) for each in same.itertuples())}.",
+            "Decide which of these rates must be equal here. The model-specific checks show "
+            "whether another model would close the gap.",
+        )
+
+
+def _shown(
+    context: AuditContext, groups: Groups, table: pd.DataFrame, found: pd.DataFrame
+) -> pd.DataFrame:
+    """Flag the rates that were found to be worse, and withhold those of a few individuals."""
+    keys, sizes = ["metric", "group"], np.tile(groups.sizes, len(context.metrics))
+    flagged = pd.MultiIndex.from_frame(table[keys]).isin(list(found[keys].itertuples(False)))
+    shown, hidden = table.drop(columns="z").assign(flagged=flagged), sizes < context.fewest_shown
+    shown.loc[hidden, FIGURES] = np.nan
+    shown.loc[hidden, "status"] = "withheld"
+    shown.loc[hidden, "n"] = sizes[hidden]
+    return shown
+
+
+def _tests(context: AuditContext, groups: Groups, table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    cells = 2 * context.actual + context.accepted
+    for name, metric in context.metrics.items():
+        if isinstance(metric, str):
+            above, below = fairness.RATES[metric]
+            rows = np.flatnonzero(np.isin(cells, below))
+            hits = np.isin(cells[rows], above)
+            test = contrasts.against_the_rest(hits, groups, rows=rows, weights=context.weights)
+            yield test.assign(metric=name, worse=WORSE[metric])
+        else:
+            own = table[(table["metric"] == name) & (table["status"] == "ok")]
+            test = contrasts.estimate(own["difference"], (own["difference"] / own["z"]).abs())
+            names = {"attribute": groups.name, "group": own["group"], "metric": name, "worse": 0}
+            yield pd.DataFrame(
+                names | {"in_group": own["value"], "in_others": own["overall"]} | test
+            )
+
+
+def _words(row: Any) -> str:
+    name = str(row.metric).replace("_", " ")
+    if row.worse:
+        low, high = sorted([100 * row.worse * row.low, 100 * row.worse * row.high])
+        rates = f"{row.in_group:.1%} against {row.in_others:.1%}"
+        return f"{name} {rates} ({low:.0f} to {high:.0f} points apart)"
+    values = f"{row.in_group:.3g} against {row.in_others:.3g} overall"
+    return f"{name} {values} (a difference of {row.low:.3g} to {row.high:.3g})"
+
+
+def _undefined(groups: Groups, table: pd.DataFrame) -> Iterator[Finding]:
+    undefined = table[table["status"] == "undefined"].groupby("group", sort=False)["metric"]
+    for label, metrics in list(undefined)[:MOST_UNDEFINED_NAMED]:
+        size = groups.sizes[groups.labels.index(label)]
+        yield Finding(
+            "info",
+            f"For {groups.name} = {label}, {' and '.join(map(str, metrics))} is undefined: it "
+            f"rests on 0 of the group's {size:,} rows. That is neither 0 nor a pass.",
+            action="Audit more rows of this group.",
+            attribute=groups.name,
+            feature=metrics.iloc[0],
+            group=label,
+        )
+
+
+CHECK = Check(
+    "group_metrics",
+    "accuracy_equity",
+    run,
+    method="Measures each metric for each group and intersection, with Bayesian bootstrap "
+    "intervals, "
+    "and compares each group with everyone else by Fisher's test. The favorable outcome counts as "
+    "positive.",
+    kind="group",
+    audiences=("engineer", "compliance"),
+)

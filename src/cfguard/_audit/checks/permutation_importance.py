@@ -1,0 +1,113 @@
+"""Which columns move the model, in which direction, and for whom?"""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cfguard._audit import contrasts
+from cfguard._audit.context import AuditContext, largest
+from cfguard._audit.encoding import numbers_of
+from cfguard._audit.findings import Check, Dots, Exhibit, Finding
+from cfguard._tables.groups import label_of
+from cfguard.metrics._by_group import SMALL_GROUP
+
+MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 3000, 100, 40_000_000
+MOST_BY_GROUP = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Pushes:
+    """For sampled rows and each column: the score less the score with someone else's value."""
+
+    rows: np.ndarray
+    by_column: dict[Hashable, np.ndarray]
+
+    def is_used(self, column: Hashable) -> bool:
+        return bool(np.abs(self.by_column[column]).max() > 1e-9)
+
+
+def pushes(context: AuditContext) -> Pushes:
+    X, predictor, rng = context.X, context.predictor, context.rng("permutation")
+    rows = context.sample(int(np.clip(MOST_CELLS / X.shape[1] ** 2, FEWEST_ROWS, MOST_ROWS)))
+    own = predictor.scores(X.take(rows))
+    variants = ((rows, {column: rng.permutation(rows)}) for column in X)
+    shuffled = predictor.on_variants(predictor.scores, X, variants)
+    return Pushes(rows, {column: own - next(shuffled) for column in X})
+
+
+def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
+    pushed = context.shared(pushes)
+    records = [
+        {"feature": column, "direction": _direction(context.X[column].take(pushed.rows), push)}
+        | _mean(np.abs(push))
+        for column, push in pushed.by_column.items()
+    ]
+    table = pd.DataFrame(records).sort_values("value", ascending=False, kind="stable")
+    title = "How far the score moves when a column is shuffled"
+    yield Exhibit("permutation_importance", title, table, Dots("feature"), percent=True)
+    for row in table[table["value"] > 0].head(3).itertuples():
+        yield Finding(
+            "info",
+            f"{row.feature} moves the score by {contrasts.points(row)} on average: "
+            f"{row.direction}.",
+            action="Confirm that this column and its direction have a reason that you could give "
+            "to an applicant.",
+            feature=row.feature,
+            value=row.value,
+            low=row.low,
+            high=row.high,
+        )
+    if by_group := list(_by_group(context, pushed, table["feature"].head(MOST_BY_GROUP))):
+        title = "How each column moves each group's mean score, against other people's values"
+        plot = Dots("feature", panel="group", reference=0)
+        yield Exhibit("influence_by_group", title, pd.DataFrame(by_group), plot, percent=True)
+
+
+def _mean(values: np.ndarray) -> dict[str, float]:
+    columns = contrasts.estimate(values.mean(), values.std() / np.sqrt(len(values)))
+    return {name: columns[name] for name in ("value", "low", "high")}
+
+
+def _direction(values: pd.Series, push: np.ndarray) -> str:
+    if np.abs(push).max() <= 1e-9:
+        return "not used"
+    numbers = numbers_of(values)
+    if numbers is not None:
+        ranks = pd.Series(numbers).rank()
+        known = ranks.notna().to_numpy()
+        varies = ranks.nunique() > 1 and np.ptp(push[known]) > 0
+        trend = np.corrcoef(ranks[known], push[known])[0, 1] if varies else 0
+        if abs(trend) < 0.2:
+            return "no single direction"
+        return "higher values help" if trend > 0 else "higher values hurt"
+    levels = values.astype(object).astype(str).where(values.notna(), label_of(None)).to_numpy()
+    by_level = pd.Series(push).groupby(levels).agg(["mean", "size"])
+    # A rare level may be one person's name.
+    common = by_level.loc[by_level["size"] >= 10, "mean"]
+    if len(common) < 2:
+        return "no single direction"
+    return f"{common.idxmax()} helps most, {common.idxmin()} hurts most"
+
+
+def _by_group(context: AuditContext, pushed: Pushes, columns: pd.Series) -> Iterator[dict]:
+    for groups in context.attributes:
+        for code in largest(groups):
+            members = groups.codes[pushed.rows] == code
+            if members.sum() < SMALL_GROUP:
+                continue
+            for column in columns:
+                push = pushed.by_column[column][members]
+                names = {"group": f"{groups.name} = {groups.labels[code]}", "feature": column}
+                yield names | {"importance": np.abs(push).mean()} | _mean(push)
+
+
+CHECK = Check(
+    "permutation_importance",
+    "influential_variables",
+    run,
+    method=f"Shuffles each column among up to {MOST_ROWS:,} rows, and measures how far the score "
+    "moves, overall and for each group.",
+    kind="global",
+)

@@ -1,0 +1,90 @@
+"""How much does each preprocessing step move the fairness gap?"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import (
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+    TargetEncoder,
+)
+
+from cfguard._audit import contrasts, refits
+from cfguard._audit.context import AuditContext
+from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
+from cfguard._models.preprocessing import named_steps
+
+MOST_STEPS = 12
+
+
+def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
+    rows = refits.training_rows(context)
+    model = refits.unfitted(context, context.predictor.seed)
+    steps = list(named_steps(model[:-1])) if isinstance(model, Pipeline) else []
+    if not steps:
+        raise NotAssessed("The model is not a Pipeline with preprocessing steps.")
+    changed, paths = {}, {}
+    for path, step in steps[:MOST_STEPS]:
+        words, stand_in = _stand_in(step)
+        name = f"{words} ({path.replace('__', ' / ')})"
+        changed[name], paths[name] = clone(model).set_params(**{path: stand_in}), path
+    before, *after = refits.refit_all(context, [(m, rows) for m in (model, *changed.values())])
+    fitted = {name: each for name, each in zip(changed, after, strict=True) if each is not None}
+    if before is None or not fitted:
+        raise NotAssessed("The Pipeline could not be refitted with any step changed.")
+    if untried := [path for path, _ in steps if path not in map(paths.get, fitted)]:
+        yield Finding(
+            "info",
+            f"The effect of {', '.join(untried)} on the gap is unknown: the Pipeline doesn't fit "
+            f"without it, or it comes after the first {MOST_STEPS} steps.",
+            action="Audit a Pipeline with another step in its place, and compare.",
+        )
+    table = refits.compare(context, fitted, before)
+    title = f"The {refits.gap_words(context)} with each step changed"
+    yield refits.exhibit("step_effects", title, table, baseline="unchanged refit")
+    found = refits.less_discriminatory(table, context.tolerance)
+    for row in found.assign(feature=found["model"].map(paths)).itertuples():
+        yield contrasts.finding(
+            row,
+            "warning",
+            f"A preprocessing step widens the {refits.gap_words(context)} for "
+            f"{contrasts.who(row)}. Refitting with {row.model} takes it {refits.trade(row)}.",
+            f"Change or remove the step {row.feature}.",
+        )
+
+
+def _stand_in(step: Any) -> tuple[str, Any]:
+    """Return what to try in a step's place. One that is needed gets its usual rival."""
+    if isinstance(step, OrdinalEncoder | TargetEncoder):
+        one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=50)
+        return "one-hot instead", one_hot
+    if isinstance(step, OneHotEncoder):
+        codes = OrdinalEncoder(
+            handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-1
+        )
+        return "number codes instead", make_pipeline(codes, StandardScaler())
+    if hasattr(step, "add_indicator"):
+        if not isinstance(step, SimpleImputer):
+            return "the median instead", SimpleImputer(strategy="median")
+        words = "gaps not marked" if step.add_indicator else "gaps marked"
+        return words, clone(step).set_params(add_indicator=not step.add_indicator)
+    if isinstance(step, StandardScaler):
+        return "min-max scaling instead", MinMaxScaler()
+    if type(step).__name__.endswith(("Scaler", "Discretizer")):
+        return "standard scaling instead", StandardScaler()
+    return "a step left out", "passthrough"
+
+
+CHECK = Check(
+    "step_effects",
+    "preprocessing",
+    run,
+    method="Refits the Pipeline with each step left out or replaced by its usual rival. Warns if "
+    "that closes a fifth of a group's gap at the same accuracy.",
+    kind="model comparison",
+)

@@ -1,0 +1,115 @@
+"""Everything that a check may look at."""
+
+import zlib
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from cfguard._audit.findings import NotAssessed
+from cfguard._audit.predictor import Predictor
+from cfguard._tables.groups import Groups
+from cfguard.metrics._by_group import Metric
+
+T = TypeVar("T")
+
+# Figures about fewer people than this would tell of individuals.
+FEWEST_SHOWN = 5
+# Checks that call or fit a model for each group take the largest groups.
+MOST_GROUPS_PROBED = 20
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """The training data. `attributes` is empty if its groups are unknown."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    actual: np.ndarray
+    attributes: tuple[Groups, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class AuditContext:
+    """The model and data under audit, as a check receives them.
+
+    Attributes
+    ----------
+    model : the classifier
+    predictor : Predictor
+        Has `accepts(frame)` and `scores(frame)`, which take any frame with the columns of `X`.
+    X, y : DataFrame and Series
+        The model's inputs and the true labels, indexed by position.
+    actual, accepted, scores : arrays
+        Whether the label is favorable, whether the decision is, and its score from 0 to 1.
+    attributes, intersections : tuples of Groups
+        Each has a `name`, `labels`, and `codes` that index the labels row by row.
+    own_columns : dict
+        The column of `X` that holds each attribute, for those that the model is given.
+    training : TrainingData or None
+    """
+
+    predictor: Predictor
+    X: pd.DataFrame
+    index: pd.Index
+    raw: pd.DataFrame
+    y: pd.Series
+    actual: np.ndarray
+    accepted: np.ndarray
+    scores: np.ndarray
+    weights: np.ndarray | None
+    attributes: tuple[Groups, ...]
+    intersections: tuple[Groups, ...]
+    own_columns: Mapping[str, Hashable]
+    training: TrainingData | None
+    reference: Mapping[str, Mapping[str, float]]
+    metrics: Mapping[str, Metric]
+    gap_metric: str
+    tolerance: float
+    explainer: Callable[[Any], Any] | None
+    ledger: Any
+    as_of: Any
+    show_individuals: bool
+    n_jobs: int | None
+    _shared: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def model(self) -> Any:
+        return self.predictor.model.estimator
+
+    @property
+    def splits(self) -> tuple[Groups, ...]:
+        return self.attributes + self.intersections
+
+    @property
+    def fewest_shown(self) -> int:
+        return 1 if self.show_individuals else FEWEST_SHOWN
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """Return a generator whose draws don't depend on which other checks run."""
+        return np.random.default_rng([self.predictor.seed, zlib.crc32(purpose.encode())])
+
+    def sample(self, most: int, n_rows: int | None = None) -> np.ndarray:
+        """Return the positions of at most `most` random rows of X, or of `n_rows` rows."""
+        n_rows = len(self.X) if n_rows is None else n_rows
+        return self.rng("sample").choice(n_rows, min(most, n_rows), replace=False)
+
+    def shared(self, compute: Callable[["AuditContext"], T]) -> T:
+        """Return `compute(self)`, computed once for all the checks that need it."""
+        if compute not in self._shared:
+            self._shared[compute] = compute(self)
+        return self._shared[compute]
+
+    def require_training(self) -> TrainingData:
+        if self.training is None:
+            raise NotAssessed("It refits models, so it needs X_train and y_train.")
+        return self.training
+
+
+def largest(groups: Groups, fewest: int = FEWEST_SHOWN) -> np.ndarray:
+    """Return the codes of the groups to probe, largest first."""
+    sizes = groups.sizes
+    codes = np.argsort(-sizes, kind="stable")[:MOST_GROUPS_PROBED]
+    return codes[sizes[codes] >= fewest]

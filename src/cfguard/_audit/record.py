@@ -1,0 +1,120 @@
+"""An audit's outcome as plain values, from which every view is made."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfguard._audit.context import AuditContext
+from cfguard._audit.findings import Exhibit, Result
+from cfguard._audit.rubric import findings_table, rubric_table
+from cfguard._values import as_python
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    facts: dict[str, Any]
+    hashes: dict[str, str]
+    findings: pd.DataFrame
+    rubric: pd.DataFrame
+    checks: pd.DataFrame
+    exhibits: dict[str, tuple[Exhibit, ...]]  # by the name of their check
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        tables: dict[str, pd.DataFrame] = {}
+        for check, exhibits in self.exhibits.items():
+            for exhibit in exhibits:
+                name = f"{check}: {exhibit.name}" if exhibit.name in tables else exhibit.name
+                tables[name] = exhibit.table.reset_index(drop=True)
+        return tables
+
+    @property
+    def level(self) -> str:
+        """The worst of: "error", "warning", "incomplete" and "ok"."""
+        for level in ("error", "warning"):
+            if self.rubric[f"{level}s"].any():
+                return level
+        return "ok" if self.rubric["covered"].all() else "incomplete"
+
+    @property
+    def verdict(self) -> str:
+        counts = [
+            f"{n} {level}{'s' * (n != 1)}"
+            for level in ("error", "warning")
+            if (n := int(self.rubric[f"{level}s"].sum()))
+        ]
+        opening = {
+            "error": f"Fails: {' and '.join(counts)}.",
+            "warning": f"Needs review: {' and '.join(counts)}.",
+            "incomplete": "Incomplete: no warning in what was assessed.",
+            "ok": "No fault found.",
+        }[self.level]
+        return (
+            f"{opening} {self.rubric['covered'].sum()} of {len(self.rubric)} rubric rows covered."
+        )
+
+
+def record_of(context: AuditContext, results: Sequence[Result]) -> Record:
+    checks = pd.DataFrame(
+        [(r.check.name, r.check.rubric_row, r.status, r.reason, r.check.method) for r in results],
+        columns=["check", "rubric_row", "status", "reason", "method"],
+    )
+    return Record(
+        _facts(context),
+        _hashes(context),
+        findings_table(results),
+        rubric_table(results),
+        checks.set_index("check"),
+        {result.check.name: result.exhibits for result in results},
+    )
+
+
+def _facts(context: AuditContext) -> dict[str, Any]:
+    names = dict.fromkeys(
+        type(m).__name__ for m in (context.predictor.model.inner_parts.classifier, context.model)
+    )
+    return {
+        "model": " in a ".join(names),
+        "decides_at_random": context.predictor.is_random,
+        "rows": len(context.X),
+        "columns": len(context.predictor.columns),
+        "training_rows": len(context.training.X) if context.training else None,
+        "weighted": context.weights is not None,
+        "favorable_label": as_python(context.predictor.favorable_label),
+        "sensitive_features": [groups.name for groups in context.attributes],
+        "approved": float(np.average(context.accepted, weights=context.weights)),
+        "accuracy": float(np.average(context.accepted == context.actual, weights=context.weights)),
+        "tolerance": context.tolerance,
+        "gap_metric": context.gap_metric,
+        "random_state": context.predictor.seed,
+        "versions": {name: version(name) for name in ("cfguard", "scikit-learn", "pandas")},
+    }
+
+
+def _hashes(context: AuditContext) -> dict[str, str]:
+    parts = {
+        "X": context.X,
+        "y": context.y,
+        "sensitive_features": pd.DataFrame(
+            {g.name: pd.Categorical.from_codes(g.codes, g.labels) for g in context.attributes}
+        ),
+        "decisions": pd.Series(context.accepted),
+    }
+    if context.weights is not None:
+        parts["sample_weight"] = pd.Series(context.weights)
+    if context.training:
+        parts |= {"X_train": context.training.X, "y_train": context.training.y}
+    return {name: _sha256(part) for name, part in parts.items()}
+
+
+def _sha256(data: pd.DataFrame | pd.Series) -> str:
+    digest = hashlib.sha256(repr(list(getattr(data, "columns", ()))).encode())
+    for _, values in pd.DataFrame(data).items():
+        hashable = values.astype(str) if values.dtype == object else values
+        digest.update(pd.util.hash_pandas_object(hashable, index=False).to_numpy().tobytes())
+    return digest.hexdigest()

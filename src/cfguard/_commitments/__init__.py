@@ -1,0 +1,1 @@
+"""What was promised, as plain values, and whether a model honors it."""

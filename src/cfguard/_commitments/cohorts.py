@@ -1,0 +1,45 @@
+"""Commitments as plain values, as the ledger hands them to retraining and to the metrics."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfguard._commitments.regions import Regions
+from cfguard._tables.frames import Container
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Commitments that share their columns, leeway and promised label. All parts align by row."""
+
+    info: pd.DataFrame  # commitment_id, subject_id, issued_at, expires_at, cost
+    regions: Regions
+    favorable_label: Any
+    container: Container  # what the issuing model was fitted on
+    groups: pd.DataFrame  # sensitive features given at issue apart from X; may have no columns
+    levels: Mapping[Hashable, tuple[Any, ...]]  # of its categorical dtypes; None where withheld
+
+    def __len__(self) -> int:
+        return len(self.info)
+
+
+@dataclass(frozen=True)
+class Commitments:
+    """The commitments owed at one moment, and the ledger state that they were read from."""
+
+    cohorts: tuple[Cohort, ...]
+    as_of: datetime
+    head: str
+
+    def __len__(self) -> int:
+        return sum(map(len, self.cohorts))
+
+    @property
+    def ids(self) -> pd.Index:
+        """The commitment IDs, cohort after cohort."""
+        parts = [cohort.info["commitment_id"].to_numpy() for cohort in self.cohorts]
+        return pd.Index(np.concatenate([np.empty(0, np.int64), *parts]), name="commitment_id")

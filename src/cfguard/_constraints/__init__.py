@@ -1,0 +1,1 @@
+"""What a person can change and at what cost, and the one check of both."""

@@ -1,0 +1,345 @@
+"""The classifier that explains, issues, tracks and decides."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from cfguard._commitments.column_map import ColumnMap, as_column_map
+from cfguard._commitments.matching import rows_for
+from cfguard._commitments.terms import Terms, as_terms
+from cfguard._constraints.constraints import Constraints
+from cfguard._estimators.wrapper import Wrapper
+from cfguard._ledger import as_ledger, without_password
+from cfguard._ledger.opening import LedgerLike
+from cfguard._ledger.requests import Applications, Batch, groups_frame, impersonal_levels
+from cfguard._ledger.subjects import Subjects
+from cfguard._models.fitting import Training
+from cfguard._models.model import Model
+from cfguard._models.repeatability import require_repeatable
+from cfguard._recourse.advice import Advice
+from cfguard._recourse.adviser import Adviser
+from cfguard._seeds import RandomState, as_seed
+from cfguard._tables.frames import as_frame
+from cfguard._tables.schema import schema_of
+from cfguard._tables.transform_marks import transform_marks
+from cfguard._times import When, as_time
+from cfguard._types import Estimator, Label, PerRow, SensitiveFeatures, Table
+from cfguard._validation import as_share
+from cfguard._values import as_python
+from cfguard._workers import staying_on_this_worker
+
+if TYPE_CHECKING:
+    from cfguard._ledger import Ledger
+
+
+class RecourseClassifier(Wrapper):
+    """Tell refused people what to change, record that as commitments, and keep them in `decide`.
+
+    Unless it has a `threshold`, it fits and predicts exactly as the wrapped estimator does.
+    `CommitmentClassifier` also retrains so that the model itself agrees with the commitments.
+
+    Parameters
+    ----------
+    estimator : classifier
+        With its whole preprocessing, so that advice is in people's own units. Put a model that is
+        already fitted in a `FrozenEstimator`.
+    favorable_label : class label or None
+        The outcome that people want. `explain` and `issue` need it, and never guess it.
+    threshold : float or None
+        The least probability of the favorable outcome that is accepted, such as 0.92. With None,
+        the wrapped estimator's own `predict` decides.
+    constraints : Constraints or None
+        What a person can change, and at what cost. `issue` needs it.
+    ledger : Ledger, path, URL or None
+        An existing ledger, which `issue` and `decide` need. `predict` never opens it.
+    terms : Terms or None
+        What `issue` promises. By default, the favorable outcome unconditionally for 365 days.
+    durability : float or None
+        Choose advice that has this chance of surviving an ordinary retraining.
+    column_map : ColumnMap or None
+        How to apply commitments that were issued before columns were renamed or added.
+    n_jobs : int or None
+        Workers for the search. The advice doesn't depend on it.
+    random_state : int, Generator, RandomState or None
+        Seeds cfguard's own draws, not the wrapped estimator's. None is the same as 0.
+
+    Attributes
+    ----------
+    estimator_ : the fitted classifier that makes every prediction
+    classes_ : array of class labels
+    fingerprint_ : str
+        A hash of `estimator_` and `threshold`, recorded with each commitment and each return.
+    schema_ : the columns, dtypes and ranges seen at fit
+    cfguard_version_ : str
+        The version that fitted it. Loading it under another gives a `VersionMismatchWarning`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> model = RecourseClassifier(LogisticRegression(), favorable_label=1).fit(X, y)
+    >>> model.explain(X.iloc[[0, 5]]).status.tolist()
+    ['found', 'already_favorable']
+    """
+
+    def __init__(
+        self,
+        estimator: Estimator,
+        *,
+        favorable_label: Label = None,
+        threshold: float | None = None,
+        constraints: Constraints | None = None,
+        ledger: LedgerLike | None = None,
+        terms: Terms | None = None,
+        durability: float | None = None,
+        column_map: ColumnMap | None = None,
+        n_jobs: int | None = None,
+        random_state: RandomState = None,
+    ) -> None:
+        self.estimator = estimator
+        self.favorable_label = favorable_label
+        self.threshold = threshold
+        self.constraints = constraints
+        self.ledger = ledger
+        self.terms = terms
+        self.durability = durability
+        self.column_map = column_map
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A URL's password would otherwise show in every repr and pickle of the model.
+        super().__setattr__(name, without_password(value) if name == "ledger" else value)
+
+    @staying_on_this_worker()
+    def fit(
+        self,
+        X: Table,
+        y: PerRow,
+        sample_weight: PerRow | None = None,
+        *,
+        as_of: When = None,
+        **params: Any,
+    ) -> Self:
+        """Fit the wrapped estimator as it is, and note the columns that advice may use."""
+        training = self._checked_training(X, y, sample_weight, as_of, params)
+        if self.ledger is not None:
+            as_ledger(self.ledger).head()  # a wrong address fails now, not after a long fit
+        model = self._fit_plain(training, schema_of(X))
+        self._settle(model, model, training, as_seed(self.random_state))
+        return self
+
+    def _checked_training(
+        self, X: Any, y: Any, sample_weight: Any, as_of: When, params: dict[str, Any]
+    ) -> Training:
+        as_time(as_of)
+        self._durability()
+        return self._training(X, y, sample_weight, params)
+
+    def _durability(self) -> float | None:
+        given = self.durability
+        return None if given is None else as_share(given, "durability", exclusive=True)
+
+    def _settle(self, model: Model, plain: Model, training: Training, seed: int) -> None:
+        """Start to predict with `model`, and to give advice that `plain` accepts as well."""
+        adviser = Adviser.learn(
+            model,
+            plain,
+            training,
+            favorable_label=self.favorable_label,
+            constraints=self.constraints,
+            durability=self._durability(),
+            seed=seed,
+            n_jobs=self.n_jobs,
+        )
+        marks = transform_marks(training.X)
+        levels = impersonal_levels(model.schema.select(training.X)) if model.schema else {}
+        # A relative path must lead to the same ledger after a change of folder or process.
+        pinned = None if self.ledger is None else as_ledger(self.ledger)
+        self._adopt(model)
+        self._adviser = adviser
+        self._transform_marks = marks
+        self._levels = levels
+        self._ledger_at_fit = (self.ledger, pinned)
+
+    def explain(
+        self,
+        X: Table,
+        *,
+        n_options: int = 1,
+        bounds: Mapping[Hashable, tuple[float | PerRow | None, float | PerRow | None]]
+        | None = None,
+        progress: bool | None = None,
+    ) -> Advice:
+        """Find the cheapest advice for each refused row of X. Nothing is recorded.
+
+        Parameters
+        ----------
+        X : table
+        n_options : int
+            How many alternatives to look for. They are in `Advice.options`.
+        bounds : dict of column to (low, high)
+            Further limits for these applicants. Each side is None, a number, or one per row.
+        progress : bool or None
+            Whether to show a progress bar. By default, long runs show one on a terminal.
+        """
+        model = self._model()
+        return self._adviser.advise(
+            model,
+            X,
+            favorable_label=self.favorable_label,
+            constraints=self.constraints,
+            durability=self._durability(),
+            n_options=n_options,
+            bounds=bounds,
+            n_jobs=self.n_jobs,
+            progress=progress,
+        )
+
+    def issue(
+        self,
+        X: Table,
+        *,
+        subject_ids: PerRow,
+        option: int | PerRow = 0,
+        bounds: Mapping[Hashable, tuple[float | PerRow | None, float | PerRow | None]]
+        | None = None,
+        sensitive_features: SensitiveFeatures = None,
+        as_of: When = None,
+        progress: bool | None = None,
+    ) -> Advice:
+        """Give the advice of `explain`, and record it as commitments in one transaction.
+
+        Advice that a person already holds as an open commitment keeps its ID and its expiry. Any
+        other advice is a new commitment, and leaves that person's earlier ones open.
+
+        Parameters
+        ----------
+        X : table
+        subject_ids : one ID per row
+            Text, whole numbers or UUIDs. 7, 7.0 and "7" are the same person.
+        option : int, or one per row
+            Which alternative of ``explain(X, n_options=...)`` to promise. 0 is the cheapest.
+        bounds, progress
+            As in `explain`.
+        sensitive_features : columns of X, or values per row
+            Groups to record for reports, if the model doesn't see them.
+        as_of : time, default now
+
+        Returns
+        -------
+        Advice, with `commitment_ids`
+        """
+        ledger, terms = self._open_ledger("issue"), as_terms(self.terms)
+        self._require_promisable()
+        issued = None if as_of is None else as_time(as_of)
+        terms.expiry(as_time(issued))
+        index = as_frame(X).index
+        subjects = Subjects.read(subject_ids, index)
+        groups = groups_frame(sensitive_features, X)
+        advice = self.explain(
+            X, n_options=_options_needed(option), bounds=bounds, progress=progress
+        )
+        advice = advice.choose(option)
+        model, found = self._model(), np.flatnonzero(advice.found)
+        schema = model.require_schema()
+        samples = advice.regions.after[:500], schema.conform(advice.applicants[:500])
+        require_repeatable(model, pd.concat(samples))
+        batch = Batch(
+            regions=advice.regions,
+            subjects=subjects.take(found),
+            groups=groups.iloc[found],
+            cost=advice.cost.to_numpy()[found],
+            durability=advice.durability.to_numpy()[found],
+            favorable_label=as_python(self.favorable_label),
+            terms=terms,
+            model=self._identity(),
+            container=schema.container,
+            levels=self._levels,
+        )
+        ids = pd.Series(pd.NA, index=index, dtype="Int64", name="commitment_id")
+        ids.iloc[found] = ledger._issue(batch, issued, "issued")
+        return replace(advice, commitment_ids=ids)
+
+    def decide(self, X: Table, *, subject_ids: PerRow, as_of: When = None) -> pd.DataFrame:
+        """Decide as the model does, but give the promised outcome to whoever is due it, once.
+
+        Returns are recorded in the ledger. The same row for the same person within 24 hours of a
+        redemption is a retry, and gets the same answer.
+
+        Returns
+        -------
+        DataFrame on X's index
+            `decision`, `model_decision`, `reason`, `detail` (the columns behind that reason),
+            `commitment_id`, and `case` (of the eight in Ferrario and Loi). The reason is "honored"
+            or "override" where a commitment is redeemed. Otherwise the model decides, and it is
+            "no_commitment", "changes_not_made", "drifted", "unverified", "not_owed", "expired",
+            "withdrawn" or "already_redeemed".
+        """
+        ledger, model = self._open_ledger("decide"), self._model()
+        model.require_arguments((), "decide")
+        schema = model.require_schema()
+        rows, given = schema.select(X), as_frame(X)
+        subjects, presented = Subjects.read(subject_ids, rows.index), schema.conform(rows)
+        predictions = self.predict(X) if len(rows) else self.classes_[:0]
+        if given.shape[1] > rows.shape[1]:
+            rows = pd.concat([rows, given.drop(columns=rows.columns)], axis=1)
+        applications = Applications(
+            rows=rows,
+            subjects=subjects,
+            predictions=np.asarray(predictions).ravel(),
+            presented=presented,
+            column_map=as_column_map(self.column_map),
+            classes=[as_python(label) for label in self.classes_],
+            model=self._identity(),
+        )
+        return ledger._decide(applications, as_of)
+
+    def rank_commitments(self, *, as_of: When = None) -> None:
+        """Record how certain this model is of each open commitment that `ByCertainty` governs.
+
+        From then on, that ranking says who is owed whenever only a share is.
+        """
+        ledger = self._open_ledger("rank_commitments")
+        if held := ledger.in_force(as_of, owed_only=False):
+            model, rows = rows_for(self, held)
+            scores = rows.certainty(model, rows.points, np.arange(len(held)))
+            ledger._rank(pd.Series(scores, index=held.ids), self._identity(), as_of)
+
+    def _open_ledger(self, method: str) -> "Ledger":
+        self._model()
+        if self.ledger is None:
+            raise ValueError(
+                f"{method} needs a ledger. Pass ledger=Ledger.create('commitments.db', "
+                "exist_ok=True) to the classifier."
+            )
+        given, pinned = self._ledger_at_fit
+        ledger = as_ledger(pinned if pinned and self.ledger == given else self.ledger)
+        ledger.head()  # a ledger that has gone fails now, not after a long search
+        return ledger
+
+    def _require_promisable(self) -> None:
+        if self.constraints is None:
+            raise ValueError(
+                "issue needs constraints, or it could promise a loan for growing younger. Pass "
+                "constraints=Constraints(immutable=[...]), or Constraints() if anything may change."
+            )
+        if self._transform_marks:
+            raise ValueError(
+                "A promise must be in people's own units, but the model was fitted on transformed "
+                f"values: {self._transform_marks}. Wrap the whole Pipeline: "
+                f"{type(self).__name__}(make_pipeline(scaler, classifier))."
+            )
+
+    def _identity(self) -> dict[str, Any]:
+        return {"fingerprint": self.fingerprint_, "name": type(self.estimator_).__name__}
+
+
+def _options_needed(option: Any) -> int:
+    choices = np.asarray(option)
+    if choices.size and (choices.dtype.kind not in "iu" or choices.min() < 0):
+        raise ValueError(f"option is {option!r}. Give a whole number from 0, or one for each row.")
+    return int(choices.max(initial=0)) + 1

@@ -1,0 +1,312 @@
+"""The assertions, as methods of a Gate and as plain functions."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from cfguard._gate.baseline import Entry, read_baseline
+from cfguard._gate.checks import CheckResult, GateFailure, Waiver
+from cfguard._gate.commitments import measure_commitments
+from cfguard._gate.consistency import measure_consistency
+from cfguard._gate.evidence import Evidence
+from cfguard._gate.fairness import measure_fairness
+from cfguard._gate.recourse import measure_recourse
+from cfguard._gate.redaction import describe_error
+from cfguard._gate.rubric import measure_rubric
+from cfguard._gate.verdicts import Policy
+
+
+class Gate:
+    """Assertions about a release. Each returns a `CheckResult`, or raises `GateFailure`.
+
+    A check that can't be carried out, for whatever reason, fails. Every assertion takes `name`,
+    which replaces the key that the check has in the baseline, in reports and in waivers.
+
+    Parameters
+    ----------
+    baseline : path or mapping of entries, optional
+        The last release, as `pytest --cfguard-update` wrote it. Without it, only absolute limits
+        are enforced.
+    strict : bool
+        Fail where a comparison is inconclusive.
+    waivers : iterable of Waiver
+    show_values : bool
+        Let messages show subject IDs, groups of under five rows, and values that errors quote.
+    update : bool
+        Accept regressions, and put the new baseline entry in each result. Nothing is written.
+    """
+
+    # Whether to refuse an assertion that has neither a limit nor a baseline, and so can't fail.
+    _stands_alone = True
+
+    def __init__(
+        self,
+        baseline: str | PathLike[str] | Mapping[str, Entry] | None = None,
+        *,
+        strict: bool = False,
+        waivers: Iterable[Waiver] = (),
+        show_values: bool = False,
+        update: bool = False,
+    ) -> None:
+        if baseline is not None and not isinstance(baseline, Mapping):
+            baseline = read_baseline(Path(baseline))
+        self._policy = Policy(baseline, update, strict, tuple(waivers))
+        self._show_values = show_values
+
+    def assert_commitments_honored(
+        self,
+        model: Any,
+        ledger: Any,
+        min_rate: float = 0.99,
+        *,
+        by: Any = None,
+        min_group_rate: float | None = None,
+        min_region_rate: float | None = None,
+        as_of: Any = None,
+        column_map: Any = None,
+        name: str | None = None,
+    ) -> CheckResult:
+        """Assert that the ledger is intact and that the model honors its open commitments.
+
+        Parameters
+        ----------
+        model, ledger, as_of, column_map
+            As for `honor_report`.
+        min_rate : float
+            The floor on the share honored at the advised point.
+        by : column or list of columns, optional
+            Hold each of these groups to `min_group_rate`, which is `min_rate` by default.
+        min_region_rate : float, optional
+            The floor for people who overshoot their advice or drift a little.
+        """
+        __tracebackhide__ = True
+        return self._run(
+            "commitments",
+            name,
+            model,
+            lambda: measure_commitments(
+                model,
+                ledger,
+                min_rate,
+                by=by,
+                min_group_rate=min_group_rate,
+                min_region_rate=min_region_rate,
+                as_of=as_of,
+                column_map=column_map,
+                show_values=self._show_values,
+            ),
+        )
+
+    def assert_fair(
+        self,
+        model: Any,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any,
+        favorable_label: Any,
+        metric: str = "demographic_parity",
+        max_gap: float | None = None,
+        tolerance: float = 0.04,
+        min_group_size: int = 1,
+        compare: bool = True,
+        name: str | None = None,
+    ) -> CheckResult:
+        """Assert that the gap between groups is within a limit, and no worse than it was.
+
+        Parameters
+        ----------
+        model, X, y
+            A fitted model, and a holdout that stays the same from release to release.
+        sensitive_features : column, columns or one value per row
+            Several attributes are judged by their intersections.
+        favorable_label : class label
+        metric : str
+            Such as "demographic_parity", "equal_opportunity" or "equalized_odds".
+        max_gap : float, optional
+            The absolute limit on the largest difference between two groups.
+        tolerance : float
+            A rise of up to this much is no regression. Refitting on a few thousand rows moves a
+            gap about as far as the default; with much more training data, lower it.
+        min_group_size : int
+            Smaller groups are listed and not judged.
+        compare : bool
+            False enforces `max_gap` alone, and needs no baseline.
+        """
+        __tracebackhide__ = True
+        return self._run(
+            "fairness",
+            name,
+            model,
+            lambda: measure_fairness(
+                model,
+                X,
+                y,
+                sensitive_features=sensitive_features,
+                favorable_label=favorable_label,
+                metric=metric,
+                max_gap=max_gap,
+                tolerance=tolerance,
+                min_group_size=min_group_size,
+                show_values=self._show_values,
+            ),
+            compare,
+        )
+
+    def assert_consistent(
+        self,
+        model: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        favorable_label: Any = None,
+        max_flip_rate: float = 0.15,
+        min_accuracy: float | None = None,
+        tolerance: float = 0.02,
+        name: str | None = None,
+    ) -> CheckResult:
+        """Assert that few decisions differ from the last release's, and that accuracy holds.
+
+        Parameters
+        ----------
+        model, X, y
+            A fitted model and the holdout. Without `y`, accuracy isn't checked.
+        favorable_label : class label, optional
+            Lets a failure say how many people lose and gain.
+        max_flip_rate : float
+            The limit on the share of rows whose decision differs from the baseline's.
+        min_accuracy : float, optional
+            The absolute floor on accuracy.
+        tolerance : float
+            A loss of accuracy of up to this much is no regression.
+        """
+        __tracebackhide__ = True
+        return self._run(
+            "consistency",
+            name,
+            model,
+            lambda: measure_consistency(
+                model,
+                X,
+                y,
+                favorable_label=favorable_label,
+                max_flip_rate=max_flip_rate,
+                min_accuracy=min_accuracy,
+                tolerance=tolerance,
+            ),
+        )
+
+    def assert_rubric(
+        self,
+        report: Any,
+        *,
+        rows: Sequence[str] | None = None,
+        severity: str = "warning",
+        compare: bool = True,
+        name: str | None = None,
+    ) -> CheckResult:
+        """Assert that an audit covers the rubric, and has no new finding at `severity` or above.
+
+        Parameters
+        ----------
+        report : AuditReport
+        rows : list of rubric rows, default all nine
+            The rows that must have been assessed.
+        severity : "info", "warning" or "error"
+        compare : bool
+            False counts every finding as new, as a call without a baseline does.
+        """
+        __tracebackhide__ = True
+        alone = not compare or (self._stands_alone and self._policy.entries is None)
+        return self._run(
+            "rubric",
+            name,
+            None,
+            lambda: measure_rubric(report, rows=rows, severity=severity, from_scratch=alone),
+            compare,
+        )
+
+    def assert_recourse(
+        self,
+        model: Any,
+        X: Any,
+        *,
+        sensitive_features: Any = None,
+        min_availability: float = 0.95,
+        max_cost_gap: float | None = None,
+        name: str | None = None,
+    ) -> CheckResult:
+        """Assert that refused rows get advice, at a like cost in every group.
+
+        Parameters
+        ----------
+        model : fitted RecourseClassifier or CommitmentClassifier
+        X : table
+        sensitive_features : column, columns or one value per row, optional
+        min_availability : float
+            The floor on the share of refused rows that get advice, overall and in each group.
+        max_cost_gap : float, optional
+            The limit on the difference between two groups' mean cost of advice.
+        """
+        __tracebackhide__ = True
+        return self._run(
+            "recourse",
+            name,
+            model,
+            lambda: measure_recourse(
+                model,
+                X,
+                sensitive_features=sensitive_features,
+                min_availability=min_availability,
+                max_cost_gap=max_cost_gap,
+                show_values=self._show_values,
+            ),
+        )
+
+    def _run(
+        self,
+        kind: str,
+        name: str | None,
+        model: Any,
+        measure: Callable[[], Evidence],
+        compare: bool = True,
+    ) -> CheckResult:
+        __tracebackhide__ = True
+        policy = self._policy if compare else replace(self._policy, entries=None)
+        key = None
+        try:
+            evidence = measure()
+            key = self._key(name or (f"{kind}[{evidence.subject}]" if evidence.subject else kind))
+            unused = not compare or (self._stands_alone and policy.entries is None)
+            if unused and not evidence.limited:
+                raise ValueError(
+                    "With no baseline to compare with, this check needs an absolute limit. Pass "
+                    "max_gap or min_accuracy, or use Gate(baseline)."
+                )
+            check = policy.judge(key, evidence)
+        except Exception as error:
+            columns = [str(column) for column in getattr(model, "feature_names_in_", ())]
+            lines = describe_error(error, columns=columns, show_values=self._show_values)
+            check = CheckResult(
+                key or self._key(name or kind), "fail", "could not be checked", lines
+            )
+        self._record(check)
+        if check.verdict == "fail":
+            raise GateFailure(check) from None
+        return check
+
+    def _key(self, name: str) -> str:
+        return name
+
+    def _record(self, check: CheckResult) -> None:
+        """Let a subclass see each result, before a failure is raised."""
+
+
+_WITHOUT_BASELINE = Gate()
+assert_commitments_honored = _WITHOUT_BASELINE.assert_commitments_honored
+assert_fair = _WITHOUT_BASELINE.assert_fair
+assert_consistent = _WITHOUT_BASELINE.assert_consistent
+assert_rubric = _WITHOUT_BASELINE.assert_rubric
+assert_recourse = _WITHOUT_BASELINE.assert_recourse

@@ -1,0 +1,146 @@
+"""The release candidate that the settings name, and the planned checks run on candidate."""
+
+import importlib
+import sys
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cfguard._gate.fields import GateFileError
+from cfguard._gate.settings import PlannedCheck, Settings
+from cfguard._ledger import as_ledger
+from cfguard._models.nesting import wrapper_in
+from cfguard._wording import shorten
+
+if TYPE_CHECKING:
+    from cfguard._gate.assertions import Gate
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Candidate:
+    """What the function named by `candidate` returns, where `(model, X, y)` is not enough.
+
+    Parameters
+    ----------
+    model : fitted classifier
+    X, y
+        The holdout.
+    groups : table or dict of columns, optional
+        Sensitive features that are not columns of X. The settings refer to them by name.
+    ledger : Ledger, path or URL, optional
+        For an address that doesn't belong in pyproject.toml. By default, the settings' ledger or
+        else the model's own.
+    as_of : datetime, default now
+        When commitments must be in force.
+    audit_options : dict, optional
+        Further keywords for `audit`, such as the training data.
+    """
+
+    model: Any
+    X: Any
+    y: Any
+    _: KW_ONLY
+    groups: Any = None
+    ledger: Any = None
+    as_of: Any = None
+    audit_options: dict[str, Any] = field(default_factory=dict)
+
+
+def load_candidate(settings: Settings) -> Candidate:
+    """Call the function that the settings name."""
+    source, _, function = str(settings.candidate).rpartition(":")
+    folder, module_name = settings.folder, source
+    if source.endswith(".py"):
+        path = folder / source
+        if not path.is_file():
+            raise GateFileError(f"candidate names the file {path}, which doesn't exist.")
+        folder, module_name = path.parent, path.stem
+    # Left in place, as pytest does for test modules: a pickled model imports its classes later.
+    sys.path.insert(0, str(folder))
+    module = importlib.import_module(module_name)
+    if source.endswith(".py") and not Path(module.__file__ or "").samefile(path):
+        raise GateFileError(f"Another module is named {module_name!r}. Rename {path}.")
+    if not callable(getattr(module, function, None)):
+        raise GateFileError(f"candidate names {function!r}, but {source} has no such function.")
+    result = getattr(module, function)()
+    if isinstance(result, tuple) and len(result) == 3:
+        return Candidate(*result)
+    if not isinstance(result, Candidate):
+        raise GateFileError(
+            f"{settings.candidate} must return (model, X, y) or a cfguard.gate.Candidate, "
+            f"not this {type(result).__name__}."
+        )
+    return result
+
+
+def run_planned(
+    gate: "Gate", check: PlannedCheck, candidate: Candidate, settings: Settings
+) -> None:
+    """Make the assertion that `check` stands for."""
+    options = {**check.options, "name": check.name}
+    label = settings.favorable_label
+    if "sensitive_features" in options:
+        apart = (
+            ()
+            if candidate.groups is None
+            else getattr(candidate.groups, "columns", candidate.groups)
+        )
+        options["sensitive_features"] = {
+            name: candidate.groups[name] if name in apart else name
+            for name in options["sensitive_features"]
+        }
+    match check.kind:
+        case "commitments":
+            if (ledger := _ledger(candidate, settings)) is None:
+                raise GateFileError(
+                    'There is no ledger to check. In [tool.cfguard], set ledger = "path", or '
+                    "commitments = false if this model makes no promises."
+                )
+            gate.assert_commitments_honored(
+                candidate.model, ledger, as_of=candidate.as_of, **options
+            )
+            if label is not None:
+                _require_promised(label, ledger, candidate.as_of)
+        case "fairness":
+            gate.assert_fair(
+                candidate.model, candidate.X, candidate.y, favorable_label=label, **options
+            )
+        case "consistency":
+            gate.assert_consistent(
+                candidate.model, candidate.X, candidate.y, favorable_label=label, **options
+            )
+        case "recourse":
+            gate.assert_recourse(candidate.model, candidate.X, **options)
+        case "rubric":
+            from cfguard._audit.audit import audit
+
+            shared = {
+                "sensitive_features": options.pop("sensitive_features"),
+                "favorable_label": label,
+                "ledger": _ledger(candidate, settings),
+                "as_of": candidate.as_of,
+            }
+            report = audit(
+                candidate.model, candidate.X, candidate.y, **shared | candidate.audit_options
+            )
+            gate.assert_rubric(report, **options)
+
+
+def _require_promised(label: Any, ledger: Any, as_of: Any) -> None:
+    """A bare model can't say that the other checks have the wrong label, but its ledger can."""
+    promised = {cohort.favorable_label for cohort in as_ledger(ledger).in_force(as_of).cohorts}
+    if promised and label not in promised:
+        raise GateFileError(
+            f"[tool.cfguard] has favorable_label = {label!r}, but the ledger's commitments promise "
+            f"{shorten(sorted(promised, key=str))}. Set it to the outcome that people want."
+        )
+
+
+def _ledger(candidate: Candidate, settings: Settings) -> Any:
+
+    if settings.ledger is None:
+        given = candidate.ledger
+        return getattr(wrapper_in(candidate.model), "ledger", None) if given is None else given
+    if candidate.ledger is not None:
+        raise GateFileError("Both [tool.cfguard] and the candidate name a ledger. Keep one.")
+    return settings.ledger if "://" in settings.ledger else settings.folder / settings.ledger

@@ -1,0 +1,81 @@
+"""The result of one check, and the waivers that can excuse it."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from typing import Any, Literal
+
+from cfguard._wording import printable
+
+Verdict = Literal["pass", "fail", "inconclusive", "waived", "accepted", "empty"]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """What one assertion found. Every field is plain JSON.
+
+    Attributes
+    ----------
+    key : str
+        Its name in the baseline, in reports and in waivers.
+    verdict : str
+        "pass", "fail", "inconclusive", "waived", "accepted" (an update took a regression or a new
+        holdout into the baseline) or "empty" (no open commitment, or nobody refused).
+    summary : str
+    details : list of str
+    figures : dict of str to number
+    entry : dict or None
+        What an update records in the baseline.
+    """
+
+    key: str
+    verdict: Verdict
+    summary: str
+    details: list[str] = field(default_factory=list)
+    figures: dict[str, float] = field(default_factory=dict)
+    entry: dict[str, Any] | None = field(default=None, repr=False)
+
+    @property
+    def headline(self) -> str:
+        return printable(f"{self.verdict.upper()} {self.key}: {self.summary}")
+
+    def __str__(self) -> str:
+        return "\n    ".join([self.headline, *map(printable, self.details)])
+
+
+class GateFailure(AssertionError):
+    """A check failed. `check` holds its result."""
+
+    def __init__(self, check: CheckResult) -> None:
+        super().__init__(check)
+        self.check = check
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """Excuses the check with this key, up to and including the day `expires` (in UTC)."""
+
+    check: str
+    reason: str
+    expires: date
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.reason, str) or not self.reason.strip():
+            raise ValueError(f"The waiver for {self.check!r} needs a reason.")
+        if type(self.expires) is not date:
+            raise ValueError(
+                f"The waiver for {self.check!r} must expire on a datetime.date, "
+                f"not {self.expires!r}."
+            )
+
+    @property
+    def expired(self) -> bool:
+        return datetime.now(UTC).date() > self.expires
+
+    def __str__(self) -> str:
+        if self.expired:
+            return f"Its waiver expired on {self.expires} ({self.reason})."
+        return f"Waived until {self.expires}: {self.reason}"
+
+
+def waiver_for(key: str, waivers: tuple[Waiver, ...]) -> Waiver | None:
+    return max((w for w in waivers if w.check == key), key=lambda w: w.expires, default=None)

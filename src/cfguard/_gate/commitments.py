@@ -1,0 +1,90 @@
+"""The commitment check: the model's own `predict` keeps the promises in the ledger."""
+
+from typing import Any
+
+import pandas as pd
+
+from cfguard._gate.evidence import MOST_LISTED, Evidence, below, require_shares
+from cfguard._gate.redaction import name_group
+from cfguard._ledger import as_ledger
+from cfguard._wording import count, first_few
+
+_MOST_IDS = 20
+
+
+def measure_commitments(
+    model: Any,
+    ledger: Any,
+    min_rate: float,
+    *,
+    by: Any,
+    min_group_rate: float | None,
+    min_region_rate: float | None,
+    as_of: Any,
+    column_map: Any,
+    show_values: bool,
+) -> Evidence:
+    from cfguard.metrics._honor import honor_report  # only this check needs scikit-learn
+
+    require_shares(
+        min_rate=min_rate, min_group_rate=min_group_rate, min_region_rate=min_region_rate
+    )
+    if min_group_rate is not None and by is None:
+        raise ValueError("min_group_rate needs groups. Name their column with `by`.")
+    ledger = as_ledger(ledger)
+    # Deleting a broken commitment from the database must not make the gate pass.
+    ledger.verify()
+    report = honor_report(model, ledger, as_of=as_of, column_map=column_map)
+    total, refused = report.n_commitments, report.broken
+    if not total:
+        summary = f"no open commitment in {ledger!r} on {report.as_of:%Y-%m-%d}, so no honor rate"
+        return Evidence(summary, {"commitments": 0}, [], empty=True)
+
+    figures = {
+        "commitments": total,
+        "broken": len(refused),
+        "rate": report.rate,
+        "region_rate": report.region_rate,
+    }
+    broken = below("The honor rate", report.rate, "min_rate", min_rate)
+    broken += below(
+        "The honor rate across regions", report.region_rate, "min_region_rate", min_region_rate
+    )
+    if by is not None:
+        groups = report.by(by).sort_values("rate", kind="stable")
+        figures["worst_group_rate"] = groups["rate"].iloc[0]
+        floor = min_rate if min_group_rate is None else min_group_rate
+        short = []
+        for label, n, honored, rate in groups[["n", "honored", "rate"]].itertuples():
+            what = f"The honor rate for {name_group(label, n, show_values)} ({honored:,} of {n:,})"
+            short += below(what, rate, "min_group_rate", floor)
+        broken += first_few(short)
+
+    notes = _name_broken(refused, show_values) if len(refused) else []
+    if broken:
+        notes.append(
+            "Next: retrain with CommitmentClassifier(..., ledger=ledger). To see one commitment, "
+            "run `cfguard ledger show LEDGER ID`; for all, honor_report(model, ledger).broken."
+        )
+    summary = (
+        f"{total - len(refused):,} of {count(total, 'open commitment')} honored "
+        f"({report.region_rate:.1%} across regions)"
+    )
+    return Evidence(summary, figures, broken, notes)
+
+
+def _name_broken(refused: pd.DataFrame, show_values: bool) -> list[str]:
+    ids = ", ".join(map(str, refused["commitment_id"].iloc[:_MOST_IDS]))
+    rest = f" and {len(refused) - _MOST_IDS:,} more" if len(refused) > _MOST_IDS else ""
+    kinds = refused["advice"].value_counts().head(3)
+    lines = [
+        f"Broken commitments, by ID, worst first: {ids}{rest}.",
+        f"They most often ask to change {'; '.join(f'{k} ({n:,})' for k, n in kinds.items())}.",
+    ]
+    if show_values:
+        lines += [
+            f"Commitment {row.commitment_id} was made to {row.subject_id} on "
+            f"{row.issued_at:%Y-%m-%d} and asks to change {row.advice}."
+            for row in refused.head(MOST_LISTED).itertuples()
+        ]
+    return lines

@@ -1,0 +1,229 @@
+"""The [tool.cfguard] table of pyproject.toml."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from cfguard._audit.findings import RUBRIC_ROWS, SEVERITIES
+from cfguard._gate.checks import Waiver
+from cfguard._gate.fields import (
+    TABLE,
+    TEXT,
+    Field,
+    GateFileError,
+    is_text,
+    list_of,
+    one_of,
+    parse_file,
+    read_table,
+)
+from cfguard.metrics.fairness import rates_of
+
+FILE_NAME = "pyproject.toml"
+MAX_MEGABYTES = 1
+MAX_CHECKS = 1000
+
+
+@dataclass(frozen=True)
+class PlannedCheck:
+    """One check that the settings ask for, with the keywords of its assertion."""
+
+    name: str
+    kind: str
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What [tool.cfguard] says. Without `candidate` it plans no checks."""
+
+    folder: Path
+    baseline: Path
+    waivers: tuple[Waiver, ...]
+    candidate: str | None
+    ledger: str | None
+    favorable_label: Any
+    checks: tuple[PlannedCheck, ...]
+
+
+def _is_columns(value: Any) -> bool:
+    return is_text(value) or (isinstance(value, list) and bool(value) and all(map(is_text, value)))
+
+
+def _is_features(value: Any) -> bool:
+    listed = isinstance(value, list) and bool(value) and all(map(_is_columns, value))
+    return listed or is_text(value)
+
+
+def _is_tables(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
+
+
+_SHARE = Field(
+    lambda value: type(value) in (int, float) and 0 <= value <= 1,
+    "a number from 0 to 1, such as 0.05 for 5%",
+)
+_FLAG = Field(lambda value: isinstance(value, bool), "true or false")
+_FEATURES = Field(_is_features, "a column name or a list of them")
+_CHECKS = {
+    "commitments": {
+        "min_rate": _SHARE,
+        "by": Field(_is_columns, "a column name or a list of them"),
+        "min_group_rate": _SHARE,
+        "min_region_rate": _SHARE,
+    },
+    "fairness": {
+        "sensitive_features": _FEATURES,
+        "metric": Field(_is_columns, "the name of a metric or a list of them"),
+        "max_gap": _SHARE,
+        "tolerance": _SHARE,
+        "min_group_size": Field(lambda value: type(value) is int and value > 0, "1 or more"),
+        "compare": _FLAG,
+    },
+    "consistency": {"max_flip_rate": _SHARE, "min_accuracy": _SHARE, "tolerance": _SHARE},
+    "rubric": {
+        "rows": list_of(one_of(RUBRIC_ROWS).allows, f"a list from {', '.join(RUBRIC_ROWS)}"),
+        "severity": one_of(SEVERITIES),
+        "compare": _FLAG,
+    },
+    "recourse": {
+        "sensitive_features": _FEATURES,
+        "min_availability": _SHARE,
+        "max_cost_gap": Field(lambda v: type(v) in (int, float) and v >= 0, "0 or more"),
+    },
+}
+# These run unless they are set to false, so that leaving out a table can't leave out a check.
+_ON_BY_DEFAULT = ("commitments", "fairness", "consistency")
+_SWITCH = Field(lambda value: isinstance(value, dict | bool), "a table, true or false")
+_FOR_ANY_TEST = {
+    "baseline": Field(lambda value: is_text(value) and "\0" not in value, "a path in quotes"),
+    "waivers": list_of(TABLE.allows, "a list of tables, each headed [[tool.cfguard.waivers]]"),
+}
+_TOP = {
+    "candidate": Field(
+        lambda value: isinstance(value, str) and bool(re.fullmatch(r"[^\0]+:\w+", value)),
+        'a function, as in "package.module:function" or "path/file.py:function"',
+    ),
+    "ledger": TEXT,
+    "favorable_label": Field(lambda value: isinstance(value, str | int | float), "a class label"),
+    "sensitive_features": _FEATURES,
+    **_FOR_ANY_TEST,
+    **dict.fromkeys(_CHECKS, _SWITCH),
+    "fairness": Field(lambda value: _SWITCH.allows(value) or _is_tables(value), _SWITCH.wanted),
+}
+_WAIVER = {
+    "check": TEXT.needed,
+    "reason": TEXT.needed,
+    "expires": Field(lambda v: type(v) is date, "a date without quotes, as in 2030-06-30").needed,
+}
+
+
+def read_settings(folder: Path) -> Settings:
+    """Read the settings of the project in `folder`, or the defaults where it has none."""
+    path = folder / FILE_NAME
+    where = f"[tool.cfguard] in {path}"
+    table = read_table(_own_table(path), _TOP, where)
+    if "candidate" not in table and (idle := [key for key in table if key not in _FOR_ANY_TEST]):
+        raise GateFileError(
+            f"{where} sets {idle[0]} but no candidate, so nothing would use it. Add "
+            'candidate = "module:function", naming a function that returns the model and data.'
+        )
+    waivers = [
+        Waiver(**read_table(waiver, _WAIVER, f"Waiver {number} of {where}"))
+        for number, waiver in enumerate(table.get("waivers", []), 1)
+    ]
+    return Settings(
+        folder=folder,
+        baseline=folder / table.get("baseline", "cfguard-baseline.json"),
+        waivers=tuple(waivers),
+        candidate=table.get("candidate"),
+        ledger=table.get("ledger"),
+        favorable_label=table.get("favorable_label"),
+        checks=_plan(table, path) if "candidate" in table else (),
+    )
+
+
+def _own_table(path: Path) -> Any:
+    content = parse_file(path, tomllib.loads, MAX_MEGABYTES) or {}
+    tools = content["tool"] if isinstance(content.get("tool"), dict) else {}
+    headings = ["cfguard"] if "cfguard" in content else []
+    headings += [f"tool.{name}" for name in tools if name != "cfguard" and _resembles(name)]
+    if isinstance(content.get("tools"), dict) and "cfguard" in content["tools"]:
+        headings.append("tools.cfguard")
+    if headings:
+        raise GateFileError(f"{path} has [{headings[0]}]. Did you mean [tool.cfguard]?")
+    # Limits under a heading that nothing reads would be limits that nothing enforces.
+    for prefix, parent in (("", content), ("tool.", tools)):
+        for kind, fields in _CHECKS.items():
+            if (
+                "cfguard" in tools
+                and isinstance(parent.get(kind), dict)
+                and parent[kind].keys() & fields.keys()
+            ):
+                raise GateFileError(
+                    f"{path} has [{prefix}{kind}]. Did you mean [tool.cfguard.{kind}]?"
+                )
+    return tools.get("cfguard", {})
+
+
+def _resembles(name: str) -> bool:
+    return bool(get_close_matches(name.lower(), ["cfguard"], cutoff=0.8))
+
+
+def _plan(top: Mapping[str, Any], path: Path) -> tuple[PlannedCheck, ...]:
+    planned: dict[str, PlannedCheck] = {}
+    for kind, fields in _CHECKS.items():
+        given = top.get(kind, kind in _ON_BY_DEFAULT)
+        where = f"[tool.cfguard.{kind}] in {path}"
+        for table in given if isinstance(given, list) else [] if given is False else [given]:
+            options = read_table({} if table is True else table, fields, where)
+            for check in _expand(kind, options, top, where):
+                if planned.setdefault(check.name, check) is not check:
+                    raise GateFileError(f"{where} asks for {check.name} twice. Keep one.")
+                if len(planned) > MAX_CHECKS:
+                    raise GateFileError(f"{where} asks for over {MAX_CHECKS:,} checks, the limit.")
+    return tuple(planned.values())
+
+
+def _expand(
+    kind: str, options: Mapping[str, Any], top: Mapping[str, Any], where: str
+) -> Iterator[PlannedCheck]:
+    """Make one check for each sensitive feature and metric. An inner list is an intersection."""
+    features = _listed(options.get("sensitive_features", top.get("sensitive_features", [])))
+    if kind in ("fairness", "rubric") and (not features or "favorable_label" not in top):
+        raise GateFileError(
+            f"{where} needs {'favorable_label' if features else 'sensitive_features'}. Set it in "
+            f"[tool.cfguard], or switch the check off there with {kind} = false."
+        )
+    if kind == "rubric":
+        columns = list(dict.fromkeys(name for feature in features for name in _listed(feature)))
+        yield PlannedCheck(kind, kind, {**options, "sensitive_features": columns})
+    elif kind in ("fairness", "recourse") and features:
+        variants = _metrics(options, where) if kind == "fairness" else [{}]
+        for columns in map(_listed, features):
+            for variant in variants:
+                name = f"{kind}[{'-'.join([' & '.join(columns), *variant.values()])}]"
+                yield PlannedCheck(
+                    name, kind, {**options, **variant, "sensitive_features": columns}
+                )
+    else:
+        yield PlannedCheck(kind, kind, options)
+
+
+def _metrics(options: Mapping[str, Any], where: str) -> list[dict[str, str]]:
+    metrics = _listed(options.get("metric", "demographic_parity"))
+    try:
+        for metric in metrics:
+            rates_of(metric)
+    except ValueError as error:
+        raise GateFileError(f"{where}: {error}") from None
+    return [{"metric": metric} for metric in metrics]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

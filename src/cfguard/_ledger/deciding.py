@@ -1,0 +1,253 @@
+"""Deciding about people who come back, so that each promise that is due is kept once."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import pandas as pd
+import sqlalchemy as sa
+
+from cfguard._ledger import codec, records, tables
+from cfguard._ledger.chain import Event
+from cfguard._ledger.documents import read_documents
+from cfguard._ledger.errors import decoding
+from cfguard._ledger.judging import Verdict, judge, judge_what_remains
+from cfguard._ledger.requests import Applications
+from cfguard._values import as_python
+from cfguard._wording import shorten
+
+# The same person with the same values is a retry within this time, and a new application after it.
+RETRY_WINDOW = timedelta(hours=24)
+REDEEMING = ("honored", "override")
+# Table 1 of Ferrario and Loi, by whether the person, the model and the outcome changed.
+CASES = {
+    (False, False, False): 1,
+    (True, False, False): 2,
+    (False, True, False): 3,
+    (True, True, False): 4,
+    (False, False, True): 5,
+    (True, False, True): 6,
+    (False, True, True): 7,
+    (True, True, True): 8,
+}
+
+
+class _Claim(NamedTuple):
+    """One commitment of a returning person, and how the return compares with it."""
+
+    id: int
+    status: str
+    owed: bool
+    label: Any
+    model_changed: bool
+    verdict: Verdict
+
+
+class _Return(NamedTuple):
+    """A return as the ledger records it."""
+
+    commitment: int
+    reason: str
+    paper_case: int
+    made_changes: bool
+    met: bool
+    presented: dict[str, Any]
+    model_decision: Any
+
+
+def decide(connection: sa.Connection, given: Applications, moment: records.Moment) -> pd.DataFrame:
+    """Decide each row, and record the returns and redemptions as one event."""
+    filters = records.of_subjects(given.subjects.keys.tolist())
+    if not records.any_exist(connection, filters):
+        return _as_frame(given, {})
+    claims = _claims(connection, given, records.load(connection, moment, filters))
+    recent = _recent_returns(connection, filters, moment) if claims else {}
+    rows = sorted(claims)
+    answers: dict[int, tuple[Any, ...]] = {}
+    returns: list[_Return] = []
+    redeemed: set[int] = set()
+    for row, presented in zip(rows, _presented(given, rows), strict=True):
+        mine = {c.id: c._replace(status="redeemed") if c.id in redeemed else c for c in claims[row]}
+        repeats = [r for n in mine for r in recent.get(n, ()) if _alike(r.presented, presented)]
+        answer = next((r for r in repeats if _is_retry(r, mine[r.commitment].verdict)), None)
+        if answer is None:
+            answer, kept = _answer(
+                list(mine.values()), presented, as_python(given.predictions[row])
+            )
+            redeemed.update(kept)
+            if answer not in repeats:
+                returns.append(answer)
+                recent.setdefault(answer.commitment, []).append(answer)
+        claim = mine[answer.commitment]
+        decision = claim.label if answer.reason in REDEEMING else answer.model_decision
+        _require_class(decision, given.classes)
+        answers[row] = (decision, answer, _detail(answer.reason, claim.verdict))
+    _record(connection, given, moment, returns, sorted(redeemed))
+    return _as_frame(given, answers)
+
+
+def _is_retry(earlier: _Return, verdict: Verdict) -> bool:
+    # Under renamed columns, other values can look alike, so the verdict has a say too.
+    return earlier.reason in REDEEMING and not (verdict.short or verdict.drifted)
+
+
+def _claims(
+    connection: sa.Connection, given: Applications, held: records.Records
+) -> dict[int, list[_Claim]]:
+    """Judge each row against every commitment of its subject."""
+    models = read_documents(connection, held.rows["model"].unique())
+    columns = list(given.presented.columns)
+    claims: dict[int, list[_Claim]] = defaultdict(list)
+    for layout, rows, regions in held.by_layout():
+        old, new = given.subjects.pair_with(rows["subject"].tolist())
+        promised, returned = regions.take(old), given.rows.iloc[new]
+        try:
+            verdicts = judge(promised, returned, columns, given.column_map)
+        except ValueError:
+            if (rows["status"] == "open").any():
+                raise
+            verdicts = judge_what_remains(promised, returned)
+        names = ("id", "status", "ever_redeemed", "owed", "model")
+        facts = [new.tolist(), *(rows[name].to_numpy()[old].tolist() for name in names)]
+        for row, number, status, used, owed, model, verdict in zip(*facts, verdicts, strict=True):
+            changed = models[model]["fingerprint"] != given.model["fingerprint"]
+            # A backdated call must not redeem it a second time.
+            status = "redeemed" if used else status
+            claims[row].append(
+                _Claim(number, status, owed, layout.favorable_label, changed, verdict)
+            )
+    return claims
+
+
+def _answer(
+    claims: list[_Claim], presented: dict[str, Any], prediction: Any
+) -> tuple[_Return, list[int]]:
+    """Answer by the commitment that comes closest, and list those that the answer redeems."""
+
+    def closeness(claim: _Claim) -> tuple[Any, ...]:
+        verdict, is_open = claim.verdict, claim.status == "open"
+        due = _reason(claim, prediction) in REDEEMING
+        review = is_open and not verdict.short
+        return due, review, verdict.met, is_open, verdict.made_changes, claim.id
+
+    best = max(claims, key=closeness)
+    reason, verdict = _reason(best, prediction), best.verdict
+    case = CASES[verdict.person_changed, best.model_changed, prediction == best.label]
+    kept = [
+        claim.id
+        for claim in claims
+        if reason in REDEEMING
+        and claim.status == "open"
+        and claim.verdict.met
+        and claim.label == best.label
+    ]
+    facts = reason, case, verdict.made_changes, verdict.met
+    return _Return(best.id, *facts, presented, prediction), kept
+
+
+def _reason(claim: _Claim, prediction: Any) -> str:
+    if claim.status != "open":
+        return "already_redeemed" if claim.status == "redeemed" else claim.status
+    if claim.verdict.short:
+        return "changes_not_made"
+    if claim.verdict.unknown:
+        return "unverified"
+    if claim.verdict.drifted:
+        return "drifted"
+    if prediction == claim.label:
+        return "honored"
+    return "override" if claim.owed else "not_owed"
+
+
+def _detail(reason: str, verdict: Verdict) -> str:
+    columns = {
+        "changes_not_made": verdict.short,
+        "unverified": verdict.unknown,
+        "drifted": verdict.drifted,
+    }
+    return ", ".join(map(str, columns.get(reason, ())))
+
+
+def _require_class(decision: Any, classes: Sequence[Any]) -> None:
+    if decision not in classes:
+        raise ValueError(
+            f"A commitment promises the label {decision!r}, but the model's classes are "
+            f"{shorten(classes)}. Fit it on the labels that the advice was issued under."
+        )
+
+
+def _presented(given: Applications, rows: list[int]) -> list[dict[str, Any]]:
+    frame = given.presented.iloc[rows]
+    columns = [codec.encode_column(values) for _, values in frame.items()]
+    names = [str(name) for name in frame.columns]
+    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def _alike(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    return all(value == second.get(name, value) for name, value in first.items())
+
+
+@decoding()
+def _recent_returns(
+    connection: sa.Connection, filters: Sequence[Any], moment: records.Moment
+) -> dict[int, list[_Return]]:
+    dtypes: dict[str, Any] = dict.fromkeys(("at", *_Return._fields), object)
+    stored = records.read_related(connection, tables.returns, filters, dtypes)
+    recent: dict[int, list[_Return]] = {}
+    for at, *facts, presented, decision in zip(*stored.values(), strict=True):
+        if timedelta(microseconds=abs(at - moment.micros)) < RETRY_WINDOW:
+            found = _Return._make([*facts, json.loads(presented), codec.loads(decision)])
+            recent.setdefault(found.commitment, []).append(found)
+    return recent
+
+
+def _record(
+    connection: sa.Connection,
+    given: Applications,
+    moment: records.Moment,
+    returns: list[_Return],
+    redeemed: list[int],
+) -> None:
+    if not returns:
+        return
+    event = Event(connection, "decided")
+    event.add(
+        tables.returns,
+        commitment=[r.commitment for r in returns],
+        at=moment.micros,
+        model=event.document(given.model),
+        reason=[r.reason for r in returns],
+        paper_case=[r.paper_case for r in returns],
+        made_changes=[int(r.made_changes) for r in returns],
+        met=[int(r.met) for r in returns],
+        presented=[codec.dumps(r.presented) for r in returns],
+        model_decision=[codec.dumps(codec.encode(r.model_decision)) for r in returns],
+    )
+    event.add(tables.closures, commitment=redeemed, at=moment.micros, status="redeemed", note=None)
+    event.close()
+
+
+def _as_frame(given: Applications, answers: dict[int, tuple[Any, ...]]) -> pd.DataFrame:
+    count = len(given.rows)
+    decisions, predictions = given.predictions.astype(object), given.predictions.astype(object)
+    reasons, details = ["no_commitment"] * count, [""] * count
+    ids, cases = [None] * count, [None] * count
+    for row, (decision, answer, detail) in answers.items():
+        decisions[row], predictions[row] = decision, answer.model_decision
+        reasons[row], details[row] = answer.reason, detail
+        ids[row], cases[row] = answer.commitment, answer.paper_case
+    if given.predictions.dtype.kind in "biuf":
+        decisions, predictions = (
+            v.astype(given.predictions.dtype) for v in (decisions, predictions)
+        )
+    columns = {
+        "decision": decisions,
+        "model_decision": predictions,
+        "reason": reasons,
+        "detail": details,
+        "commitment_id": pd.array(ids, dtype="Int64"),
+        "case": pd.array(cases, dtype="Int64"),
+    }
+    return pd.DataFrame(columns, index=given.rows.index)

@@ -1,0 +1,71 @@
+"""Terms, layouts and model fingerprints, which are stored once and referred to by number."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from cfguard._commitments.selection import ByCertainty, Lottery, Selection, ShareByKind
+from cfguard._commitments.terms import Condition, Terms
+from cfguard._ledger import codec, tables
+from cfguard._ledger.errors import decoding
+
+_MICROSECOND = timedelta(microseconds=1)
+_MOST_PARAMETERS = 10_000
+
+
+def in_chunks(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    """Split values into lists that any database takes as the parameters of one statement."""
+    for start in range(0, len(values), _MOST_PARAMETERS):
+        yield values[start : start + _MOST_PARAMETERS]
+
+
+@decoding()
+def read_documents(connection: sa.Connection, ids: Iterable[Any]) -> dict[int, Any]:
+    table, wanted = tables.documents, [int(number) for number in ids]
+    query = sa.select(table.c.id, table.c.body)
+    bodies = {
+        number: body
+        for chunk in in_chunks(wanted)
+        for number, body in connection.execute(query.where(table.c.id.in_(chunk)))
+    }
+    return {number: codec.loads(bodies[number]) for number in wanted}
+
+
+def terms_document(terms: Terms) -> dict[str, Any]:
+    return {
+        "expires_in": None if terms.expires_in is None else terms.expires_in // _MICROSECOND,
+        "expires_at": codec.encode(terms.expires_at),
+        "rate": terms.rate,
+        "conditions": [asdict(condition) for condition in terms.conditions],
+        "selection": _rule_document(terms.selection),
+    }
+
+
+def terms_from_document(document: Mapping[str, Any]) -> Terms:
+    duration = document["expires_in"]
+    return Terms(
+        None if duration is None else duration * _MICROSECOND,
+        expires_at=document["expires_at"],
+        rate=document["rate"],
+        conditions=[Condition(**condition) for condition in document["conditions"]],
+        selection=_rule_from_document(**document["selection"]),
+    )
+
+
+def _rule_document(rule: Selection) -> dict[str, Any]:
+    if isinstance(rule, ShareByKind):
+        shares = [[codec.encode(name), share] for name, share in rule.shares.items()]
+        return {"rule": "share_by_kind", "shares": shares, "seed": rule.seed}
+    return {"rule": "lottery" if isinstance(rule, Lottery) else "by_certainty", **asdict(rule)}
+
+
+def _rule_from_document(rule: str, **options: Any) -> Selection:
+    rules: dict[str, Any] = {
+        "lottery": Lottery,
+        "share_by_kind": ShareByKind,
+        "by_certainty": ByCertainty,
+    }
+    return rules[rule](**options)

@@ -1,0 +1,238 @@
+"""The handle through which users reach a ledger."""
+
+import secrets
+from collections.abc import Mapping
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from cfguard._commitments.cohorts import Commitments
+from cfguard._commitments.terms import require_indicator
+from cfguard._ledger import (
+    amending,
+    chain,
+    database,
+    deciding,
+    issuing,
+    records,
+    tables,
+    transfer,
+    views,
+)
+from cfguard._ledger.address import Address
+from cfguard._ledger.errors import LedgerError
+from cfguard._ledger.records import Moment
+from cfguard._ledger.requests import Applications, Batch
+from cfguard._ledger.subjects import subject_keys
+from cfguard._tables.groups import Bands
+from cfguard._times import When
+from cfguard._validation import as_number
+
+Location = str | PathLike[str]
+
+
+class Ledger:
+    """An append-only, hash-chained record of commitments, on SQLite or PostgreSQL.
+
+    The object is only an absolute address. It holds no connection and no password, so it can be
+    cloned, pickled and shared among threads. Methods that take `as_of` read or write history as of
+    that time; without it, the time is now and everything recorded counts.
+
+    Parameters
+    ----------
+    path_or_url : path, or "postgresql://user@host/database"
+        A ledger that exists. `Ledger.create` starts a new one.
+    """
+
+    def __init__(self, path_or_url: Location) -> None:
+        self.address = Address.parse(path_or_url)
+        self.head()
+
+    @classmethod
+    def create(cls, path_or_url: Location, *, exist_ok: bool = False) -> Self:
+        """Start a new ledger. A SQLite file is made readable by its owner only."""
+        with database.creating(Address.parse(path_or_url), exist_ok=exist_ok) as connection:
+            if connection is not None:
+                event = chain.Event(connection, "created")
+                event.document({"ledger": secrets.token_hex(16)})
+                event.close()
+        return cls(path_or_url)
+
+    @classmethod
+    def restore(cls, export: Location, path_or_url: Location) -> Self:
+        """Make a new ledger from a file that `export` wrote, on either database, and verify it."""
+        with open(export, "rb") as file:
+            head = transfer.read_header(file)
+            with database.creating(Address.parse(path_or_url), exist_ok=False) as connection:
+                assert connection is not None
+                transfer.restore(connection, file, head)
+        return cls(path_or_url)
+
+    @classmethod
+    def _unopened(cls, path_or_url: Location) -> Self:
+        ledger = cls.__new__(cls)
+        ledger.address = Address.parse(path_or_url)
+        return ledger
+
+    def __repr__(self) -> str:
+        return f"Ledger({self.address.text!r})"
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, Ledger) and self.address == other.address
+
+    def __hash__(self) -> int:
+        return hash(self.address)
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def summary(self, as_of: When = None) -> dict[str, Any]:
+        """Count commitments by status, returns, overrides and UCEs, with the latest readings."""
+        with database.reading(self.address) as connection:
+            return views.summary(connection, Moment.of(as_of))
+
+    def commitments(self, as_of: When = None, *, subject_id: Any = None) -> pd.DataFrame:
+        """List the commitments of everyone, or of one or more subjects.
+
+        `status` is "open", "expired", "redeemed", "withdrawn" or "erased". An open commitment is
+        `owed` while its `ticket` is below the `promised_rate` in force.
+        """
+        moment = Moment.of(as_of)
+        filters = None if subject_id is None else records.of_subjects(subject_keys(subject_id))
+        with database.reading(self.address) as connection:
+            return views.commitments_frame(connection, records.load(connection, moment, filters))
+
+    def commitment(self, commitment_id: int, as_of: When = None) -> views.Commitment:
+        """Return one commitment in full, with its terms and its region."""
+        ids = amending.as_commitment_ids([commitment_id])
+        with database.reading(self.address) as connection:
+            return views.commitment(
+                connection, amending.load_known(connection, Moment.of(as_of), ids)
+            )
+
+    def in_force(self, as_of: When = None, *, owed_only: bool = True) -> Commitments:
+        """Load the open commitments that are owed under the terms in force, or all open ones."""
+        moment = Moment.of(as_of)
+        with database.reading(self.address) as connection:
+            head = chain.head(connection)
+            if records.is_empty(connection, tables.commitments):
+                return Commitments((), moment.time, head)
+            held = records.load(connection, moment, records.still_open(moment))
+        wanted = held.keep(held.rows["owed"]) if owed_only else held
+        return Commitments(wanted.cohorts(), moment.time, head)
+
+    def owed_by(
+        self, columns: Any, as_of: When = None, *, bands: Bands | None = None
+    ) -> pd.DataFrame:
+        """Show how selection falls on groups: the open commitments (`n`), `owed` and `rate`.
+
+        `columns` are columns of X, sensitive features recorded at issue, or "advice".
+        """
+        moment = Moment.of(as_of)
+        with database.reading(self.address) as connection:
+            held = records.load(connection, moment, records.still_open(moment))
+        return views.owed_by(held, columns, bands)
+
+    def returns(self, as_of: When = None, *, commitment_id: int | None = None) -> pd.DataFrame:
+        """List the returns that `decide` recorded, each with its reason and its case of eight."""
+        number = None if commitment_id is None else amending.as_commitment_ids([commitment_id])[0]
+        with database.reading(self.address) as connection:
+            return views.returns_frame(connection, Moment.of(as_of), number)
+
+    def uces(self, as_of: When = None, *, freq: str = "M") -> pd.DataFrame:
+        """Count unfortunate counterfactual events by period, such as "W", "M", "Q" or "Y".
+
+        A UCE is a person who met their commitment and whom a changed model refused, whether or
+        not `decide` overrode it.
+        """
+        return views.uces_over_time(self.returns(as_of), freq)
+
+    def indicators(self, as_of: When = None) -> pd.DataFrame:
+        """List the recorded readings of every indicator, oldest first."""
+        with database.reading(self.address) as connection:
+            return views.readings_frame(connection, Moment.of(as_of))
+
+    def record_indicator(
+        self, name: str, value: float, *, source: str | None = None, as_of: When = None
+    ) -> None:
+        """Record a reading, which stands until a later one. `source` says where to check it."""
+        require_indicator(name)
+        reading = as_number(value, f"The reading of {name!r}")
+        with database.writing(self.address) as connection:
+            origin = None if source is None else str(source)
+            amending.record_reading(connection, name, reading, origin, Moment.of(as_of))
+
+    def withdraw(self, commitment_ids: Any, *, reason: str, as_of: When = None) -> None:
+        """End one or more open commitments. The reason is recorded with them."""
+        if not (isinstance(reason, str) and reason.strip()):
+            raise ValueError(f"reason is {reason!r}. Say in words why the promise is withdrawn.")
+        ids = amending.as_commitment_ids(commitment_ids)
+        with database.writing(self.address) as connection:
+            amending.withdraw(connection, ids, reason, Moment.of(as_of))
+
+    def erase(self, subject_id: Any) -> int:
+        """Remove the ID and values of one or more people, and return how many commitments they had.
+
+        Their commitments end, and the chain stays verifiable. The whole ledger is rewritten, so
+        erase many people in one call.
+        """
+        keys = subject_keys(subject_id)
+        with database.writing(self.address) as connection:
+            count = amending.erase(connection, keys)
+        try:
+            database.compact(self.address)
+        except LedgerError as error:
+            raise LedgerError(
+                f"{error} The rows are erased, but free space may hold copies: call erase again."
+            ) from None
+        return count
+
+    def head(self) -> str:
+        """Return the number and hash of the last event. Keep it elsewhere, for `verify`."""
+        with database.reading(self.address) as connection:
+            return chain.head(connection)
+
+    def verify(self, head: str | None = None) -> str:
+        """Raise TamperedError if history was altered, and otherwise return the present head.
+
+        Only an earlier `head` shows that the chain was cut short, or rewritten with new hashes.
+        """
+        with database.reading(self.address) as connection:
+            return chain.verify(connection, head)
+
+    def export(self, path: Location) -> str:
+        """Write the whole ledger as JSON Lines, readable by its owner only. Return its head."""
+        target = Path(path)
+        if target.exists() and not transfer.is_replaceable(target):
+            raise FileExistsError(
+                f"{target} exists and is not an earlier export. Choose another path."
+            )
+        with database.reading(self.address) as connection:
+            return transfer.export(connection, target)
+
+    # The way in for the layers above: issue, import_advice, decide and the rankings.
+
+    def _issue(
+        self, batch: Batch, issued: datetime | list[datetime] | None, kind: str
+    ) -> np.ndarray:
+        with database.writing(self.address) as connection:
+            return issuing.record(connection, batch, issued, kind)
+
+    def _decide(self, applications: Applications, as_of: When) -> pd.DataFrame:
+        with database.writing(self.address) as connection:
+            return deciding.decide(connection, applications, Moment.of(as_of))
+
+    def _rank(self, certainty: pd.Series, model: Mapping[str, Any], as_of: When) -> None:
+        with database.writing(self.address) as connection:
+            amending.record_ranking(connection, certainty, model, Moment.of(as_of))
+
+    def _tickets(self, certainty: pd.Series, as_of: When) -> pd.Series:
+        """The tickets of the open commitments, as they would be after `_rank`."""
+        moment = Moment.of(as_of)
+        with database.reading(self.address) as connection:
+            held = records.load(connection, moment, records.still_open(moment), values=False)
+        return amending.rank(held, certainty).combine_first(held.rows.set_index("id")["ticket"])

@@ -1,0 +1,169 @@
+"""Recording advice that another tool gave."""
+
+import sys
+from collections.abc import Hashable
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfguard._commitments.defaults import leeway_of
+from cfguard._commitments.regions import Leeway, Regions
+from cfguard._commitments.terms import Terms, as_terms
+from cfguard._constraints.constraints import Constraints
+from cfguard._constraints.rules import Rules
+from cfguard._ledger import as_ledger
+from cfguard._ledger.codec import encode_column
+from cfguard._ledger.judging import as_stored
+from cfguard._ledger.requests import Batch, groups_frame, impersonal_levels
+from cfguard._ledger.subjects import Subjects
+from cfguard._tables.frames import as_frame, container_of, per_row
+from cfguard._tables.schema import Schema
+from cfguard._times import as_time
+from cfguard._values import as_floats, as_python
+from cfguard._wording import shorten
+
+MAX_COLUMNS = 10_000
+MAX_VALUES = 50_000_000
+
+
+def import_advice(
+    ledger: Any,
+    X: Any,
+    counterfactuals: Any,
+    *,
+    subject_ids: Any,
+    favorable_label: Any,
+    issued_at: Any,
+    terms: Terms | None = None,
+    constraints: Constraints | None = None,
+    sensitive_features: Any = None,
+    source: str = "import",
+) -> pd.Series:
+    """Record advice that was given earlier as commitments, all or none, and never twice.
+
+    Parameters
+    ----------
+    ledger : Ledger, path or URL
+    X : table
+        The people as they were refused. Repeat a person's row for each piece of advice.
+    counterfactuals : table
+        What each row was told to become. Columns that X lacks, such as an outcome, are ignored.
+    subject_ids : one ID per row
+    favorable_label : class label
+        The outcome that was promised.
+    issued_at : time, or one per row
+        When the advice was given. Expiry counts from then.
+    terms : Terms or None
+    constraints : Constraints or None
+        Only its tolerance and kinds of column matter. By default a number that the advice leaves
+        alone may drift by 5% of itself, and a category not at all.
+    sensitive_features : columns of X, or values per row
+    source : str
+        The name of the tool that gave the advice.
+
+    Returns
+    -------
+    Series of commitment IDs on X's index
+    """
+    opened, before = as_ledger(ledger), as_frame(X)
+    _require_size(before)
+    if not pd.api.types.is_scalar(favorable_label) or as_python(favorable_label) is None:
+        raise ValueError(f"favorable_label is {favorable_label!r}. Give the promised class label.")
+    if before.empty:
+        return pd.Series(index=before.index, dtype="Int64", name="commitment_id")
+    after = _advised(before, counterfactuals)
+    both = pd.concat([before, after], ignore_index=True)
+    regions = Regions(before.reset_index(drop=True), after, _leeway(both, constraints))
+    _require_advice(regions)
+    ordered = [bool(getattr(dtype, "ordered", False)) for dtype in before.dtypes]
+    batch = Batch(
+        regions=regions,
+        subjects=Subjects.read(subject_ids, before.index),
+        groups=groups_frame(sensitive_features, X),
+        cost=np.full(len(before), np.nan),
+        durability=np.full(len(before), np.nan),
+        favorable_label=as_python(favorable_label),
+        terms=as_terms(terms),
+        model={"fingerprint": None, "name": str(source)},
+        container=container_of(X),
+        levels=impersonal_levels(before.loc[:, ordered]),
+    )
+    ids = opened._issue(batch, _times(issued_at, before.index), "imported")
+    return pd.Series(ids, index=before.index, dtype="Int64", name="commitment_id")
+
+
+def _require_size(before: pd.DataFrame) -> None:
+    rows, columns = before.shape
+    if not 0 < columns <= MAX_COLUMNS or before.size > MAX_VALUES:
+        raise ValueError(
+            f"X has {rows:,} rows of {columns:,} columns. One import takes 1 to {MAX_COLUMNS:,} "
+            f"columns and up to {MAX_VALUES:,} values, so split the rows among several calls."
+        )
+
+
+def _advised(before: pd.DataFrame, counterfactuals: Any) -> pd.DataFrame:
+    given = as_frame(counterfactuals)
+    if len(given) != len(before):
+        raise ValueError(
+            f"counterfactuals has {len(given)} rows and X has {len(before)}. Give them row for "
+            "row, as in X.loc[counterfactuals.index]."
+        )
+    per_row(pd.Series(0, index=given.index), before.index, "counterfactuals")
+    if container_of(counterfactuals) == "numpy" and given.shape == before.shape:
+        given = given.set_axis(before.columns, axis=1)
+    if missing := [name for name in before.columns if name not in given.columns]:
+        raise ValueError(f"counterfactuals lacks the column {shorten(missing)} of X. Add it.")
+    advised = {}
+    for name, old in before.reset_index(drop=True).items():
+        new = given[name].reset_index(drop=True)
+        for values in (old, new):
+            if values.dtype == object:
+                encode_column(values)  # names the column of a value that can't be stored
+        try:
+            advised[name] = as_stored(new, old)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(
+                f"Column {name!r} of counterfactuals can't be read as {old.dtype}: {error}"
+            ) from None
+    return pd.DataFrame(advised)
+
+
+def _leeway(rows: pd.DataFrame, constraints: Constraints | None) -> dict[Hashable, Leeway]:
+    """The usual leeway, but for what it takes from the training data, which these rows are not."""
+    leeway = leeway_of(Rules.resolve(Schema.learn(rows), constraints))
+    return {
+        name: replace(
+            each,
+            amount=each.amount if each.share is None else sys.float_info.max,
+            whole=each.numeric and rows[name].dtype.kind in "iu",
+            direction=0,
+        )
+        for name, each in leeway.items()
+    }
+
+
+def _require_advice(regions: Regions) -> None:
+    for name, new in regions.after.items():
+        void = ~np.isfinite(as_floats(new)) if regions.leeway[name].numeric else new.isna()
+        for row in np.flatnonzero(regions.asked[name] & void)[:1]:
+            raise ValueError(
+                f"Row {row} of counterfactuals has {new.iloc[row]} in {name!r}, which nobody can "
+                "reach. Where the advice leaves a value alone, repeat it from X."
+            )
+    for row in np.flatnonzero(~regions.asked.any(axis=1))[:1]:
+        raise ValueError(
+            f"Row {row} of counterfactuals asks for no change, so it would promise the outcome "
+            "for nothing. Leave out the people who got no advice."
+        )
+
+
+def _times(issued_at: Any, index: pd.Index) -> datetime | list[datetime]:
+    several = pd.api.types.is_list_like(issued_at)
+    given = per_row(issued_at, index, "issued_at").tolist() if several else [issued_at]
+    if any(time is None for time in given):
+        raise ValueError("issued_at is missing. Say when the advice was given.")
+    times = [as_time(time, "issued_at") for time in given]
+    return times if several else times[0]

@@ -1,0 +1,150 @@
+"""Recording advice as commitments, once."""
+
+import math
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from cfguard._commitments.regions import Regions
+from cfguard._ledger import codec, records, tables
+from cfguard._ledger.chain import Event
+from cfguard._ledger.documents import terms_document
+from cfguard._ledger.layout import Layout, describe_columns, encode_changes
+from cfguard._ledger.requests import Batch
+from cfguard._values import same_values
+
+_CHUNK_VALUES = 500_000
+
+
+def record(
+    connection: sa.Connection, batch: Batch, issued: datetime | list[datetime] | None, kind: str
+) -> np.ndarray:
+    """Record what is not promised already, and return the commitment ID of each row."""
+    count = len(batch.regions)
+    if not count:
+        return np.empty(0, dtype=np.int64)
+    now = records.Moment.of(None)
+    times = issued if isinstance(issued, list) else [issued or now.time]
+    expiries = [batch.terms.expiry(time) for time in times]
+    issued_at = np.broadcast_to([tables.micros(time) for time in times], count)
+    expires_at = np.broadcast_to([end and tables.micros(end) for end in expiries], count)
+    ids = _promised_already(connection, batch, now, None if issued is None else issued_at)
+    first = _first_alike(batch, issued_at)
+    fresh = np.flatnonzero((ids == 0) & (first == np.arange(count)))
+    if len(fresh):
+        event = Event(connection, kind)
+        ids[fresh] = event.next_id(tables.commitments) + np.arange(len(fresh))
+        _write(event, batch, fresh, ids[fresh], issued_at, expires_at)
+        event.close()
+    return ids[first]
+
+
+def _write(
+    event: Event,
+    batch: Batch,
+    fresh: np.ndarray,
+    ids: np.ndarray,
+    issued_at: np.ndarray,
+    expires_at: np.ndarray,
+) -> None:
+    layout = Layout(
+        describe_columns(batch.regions, batch.levels),
+        tuple(batch.groups.columns),
+        batch.favorable_label,
+        batch.container,
+        batch.subjects.whole,
+    )
+    shared = {
+        "layout": event.document(layout.to_document()),
+        "terms": event.document(terms_document(batch.terms)),
+        "model": event.document(batch.model),
+    }
+    tickets = np.zeros(len(ids))
+    if not batch.terms.unconditional:
+        tickets = batch.terms.selection.draw(ids, batch.regions.asked.iloc[fresh])
+    size = _CHUNK_VALUES // len(layout.columns) + 1
+    for start in range(0, len(fresh), size):
+        rows = fresh[start : start + size]
+        regions = batch.regions.take(rows)
+        event.add(
+            tables.commitments,
+            **shared,
+            issued_at=issued_at[rows].tolist(),
+            expires_at=expires_at[rows].tolist(),
+            ticket=tickets[start : start + size].tolist(),
+            subject=batch.subjects.keys[rows].tolist(),
+            refused=codec.encode_rows(regions.before),
+            advised=encode_changes(regions),
+            attributes=codec.encode_rows(batch.groups.iloc[rows]),
+            cost=_amounts(batch.cost[rows]),
+            durability=_amounts(batch.durability[rows]),
+        )
+
+
+def _amounts(values: np.ndarray) -> list[float | None]:
+    # abs(), since SQLite drops the sign of -0.0, which would change its hash.
+    return [abs(value) if math.isfinite(value) else None for value in values.tolist()]
+
+
+def _first_alike(batch: Batch, issued_at: np.ndarray) -> np.ndarray:
+    """For each row, find the first of the batch with the same person, values, advice and time."""
+    first = np.arange(len(issued_at))
+    rows = np.flatnonzero(pd.Series(batch.subjects.keys, dtype=object).duplicated(keep=False))
+    if len(rows):
+        regions, seen = batch.regions.take(rows), dict[Any, Any]()
+        values = codec.encode_rows(regions.before), encode_changes(regions)
+        keys = zip(batch.subjects.keys[rows], issued_at[rows], *values, strict=True)
+        first[rows] = [seen.setdefault(key, row) for key, row in zip(keys, rows, strict=True)]
+    return first
+
+
+def _promised_already(
+    connection: sa.Connection, batch: Batch, now: records.Moment, issued_at: np.ndarray | None
+) -> np.ndarray:
+    """Return the ID of a commitment that makes the same promise and is open then, or else 0."""
+    ids = np.zeros(len(batch.regions), dtype=np.int64)
+    filters = records.of_subjects(batch.subjects.keys.tolist())
+    if not records.any_exist(connection, filters):
+        return ids
+    held = records.load(connection, now, filters)
+    same_terms = [number for number, terms in held.terms.items() if terms == batch.terms]
+    for layout, rows, regions in held.keep(held.rows["terms"].isin(same_terms)).by_layout():
+        same_columns = layout.leeway.keys() == batch.regions.leeway.keys()
+        if not same_columns or layout.favorable_label != batch.favorable_label:
+            continue
+        old, row = batch.subjects.pair_with(rows["subject"].tolist())
+        pairs = rows.iloc[old].assign(old=old, row=row)
+        if issued_at is None:
+            pairs = pairs[pairs["status"] == "open"]
+        else:
+            then = issued_at[pairs["row"]]
+            unclosed = (pairs["status"] == "expired") | (then < pairs["closed_at"])
+            lasts = unclosed & (then <= pairs["expires_at"])
+            pairs = pairs[(then == pairs["issued_at"]) | ((then > pairs["issued_at"]) & lasts)]
+        old, row = pairs["old"].to_numpy(), pairs["row"].to_numpy()
+        alike = _same_regions(regions.take(old), batch.regions.take(row))
+        ids[row[alike]] = pairs["id"].to_numpy()[alike]
+    return ids
+
+
+def _same_regions(old: Regions, new: Regions) -> np.ndarray:
+    """Compare what counts as meeting each region. Leeway may differ where that has no effect."""
+    alike = np.ones(len(old), dtype=bool)
+    for name, leeway in old.leeway.items():
+        alike &= same_values(old.before[name], new.before[name])
+        alike &= same_values(old.after[name], new.after[name])
+        other = new.leeway[name]
+        if other.share is not None:  # a default, whose amount shifts with each training range
+            other = replace(other, amount=leeway.amount)
+        if leeway == other:
+            continue
+        if leeway.scaled and other.scaled:
+            for was, now in zip(old.interval(name), new.interval(name), strict=True):
+                alike &= (was == now) | (np.isnan(was) & np.isnan(now))
+        else:
+            alike[:] = False
+    return alike

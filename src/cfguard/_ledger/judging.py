@@ -1,0 +1,133 @@
+"""Comparing a person who has come back with the region of their commitment."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from cfguard._commitments.column_map import ColumnMap, current_names
+from cfguard._commitments.regions import Regions
+from cfguard._tables.casting import cast_column
+from cfguard._values import as_floats, same_values
+
+_FLOAT_NOISE = 1e-12
+_NUMBERS = ("integer", "floating", "mixed-integer-float")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How one return compares with one commitment, as lists of columns."""
+
+    short: list[Hashable]  # asked for, and not reached
+    unknown: list[Hashable]  # asked for, and no longer collected
+    drifted: list[Hashable]  # not asked for, and beyond their tolerance
+    person_changed: bool
+
+    @property
+    def made_changes(self) -> bool:
+        return not (self.short or self.unknown)
+
+    @property
+    def met(self) -> bool:
+        return self.made_changes and not self.drifted
+
+
+def judge(
+    regions: Regions, returned: pd.DataFrame, model_columns: Sequence[Hashable], mapping: ColumnMap
+) -> list[Verdict]:
+    """Judge `returned` against `regions`, row for row, whatever its columns are called today."""
+    returned = returned.reset_index(drop=True)
+    sources = current_names(list(regions.leeway), model_columns, mapping)
+    values = {name: returned[today] for name, today in sources.items()}
+    known = dict.fromkeys(sources, True)
+    # A column that the model has dropped is still judged wherever the caller supplies a value.
+    for name in regions.leeway.keys() - sources.keys():
+        today = mapping.renamed.get(name, name)
+        if today in returned and today not in model_columns:
+            values[name], known[name] = returned[today], returned[today].notna()
+    return _verdicts(regions, values, known)
+
+
+def judge_what_remains(regions: Regions, returned: pd.DataFrame) -> list[Verdict]:
+    """Judge on the columns that kept their name and dtype. Ended commitments need no more."""
+    values = {
+        name: returned[name].reset_index(drop=True)
+        for name, dtype in regions.after.dtypes.items()
+        if name in returned and returned[name].dtype == dtype
+    }
+    return _verdicts(regions, values, dict.fromkeys(values, True))
+
+
+def _verdicts(
+    regions: Regions, values: Mapping[Hashable, pd.Series], known: Mapping[Hashable, Any]
+) -> list[Verdict]:
+    """A value that is not `known` has not drifted, but can't show that a change was made."""
+    names = np.fromiter(regions.leeway, dtype=object)
+    returned = pd.DataFrame(
+        {
+            name: _comparable(values[name], regions, name) if name in values else old
+            for name, old in regions.before.items()
+        }
+    )
+    seen = np.column_stack([np.broadcast_to(known.get(n, False), len(regions)) for n in names])
+    same = np.column_stack([same_values(regions.before[n], returned[n]) for n in names])
+    outside, asked = seen & ~regions.inside(returned).to_numpy(), regions.asked.to_numpy()
+    changed = (seen & ~same).any(axis=1).tolist()
+    masks = (asked & outside, asked & ~seen, ~asked & outside)
+    return [
+        Verdict(names[short].tolist(), names[unknown].tolist(), names[drifted].tolist(), moved)
+        for short, unknown, drifted, moved in zip(*masks, changed, strict=True)
+    ]
+
+
+def _comparable(values: pd.Series, regions: Regions, name: Hashable) -> pd.Series:
+    old, new = regions.before[name], regions.after[name]
+    if new.dtype.kind == "f" and np.isnan(as_floats(new)).all():
+        # An empty column is read as floats, whatever it is for. Only a gap can equal it.
+        return pd.Series(np.where(values.isna(), np.nan, 0.0))
+    levels = new.dtype == object and not regions.leeway[name].numeric
+    if levels and types.infer_dtype(new, skipna=True) in _NUMBERS:
+        return values  # among levels such as 1, 2 and "3+", a number may well turn into text
+    return as_stored(values, old, new)
+
+
+def as_stored(values: pd.Series, *anchors: pd.Series) -> pd.Series:
+    """Bring values to the dtype of `anchors`, and onto an anchor that only rounding keeps them off.
+
+    Nobody must miss a target of 0.51 because their 0.51 came as a float32.
+    """
+    target = anchors[-1]
+    if values.dtype == target.dtype and target.dtype.kind in "biu":
+        return values
+    held = types.infer_dtype(target, skipna=True)
+    numeric = held in _NUMBERS
+    single = types.is_float_dtype(values) and getattr(values.dtype, "itemsize", 8) == 4
+    if not (numeric or held == "decimal") and types.is_float_dtype(values):
+        values = values.convert_dtypes()  # the code 3.0 is the level "3"
+    stored = cast_column(values, target.dtype, numeric=numeric)
+    for anchor in anchors:
+        if held in ("floating", "mixed-integer-float", "decimal"):
+            near = _same_numbers(stored, anchor, single)
+        elif held in ("date", "datetime") and target.dtype == object:
+            near = _instants(stored) == _instants(anchor)
+        else:
+            break
+        if (near & ~same_values(stored, anchor)).any():
+            stored = stored.mask(near, anchor)
+    return stored
+
+
+def _same_numbers(values: pd.Series, anchor: pd.Series, single: bool) -> np.ndarray:
+    exact = as_floats(anchor)
+    with np.errstate(over="ignore"):
+        exact = exact.astype(np.float32) if single else exact
+    if values.dtype == object:
+        values = pd.to_numeric(values, errors="coerce")
+    return np.isclose(as_floats(values), exact, rtol=_FLOAT_NOISE, atol=0)
+
+
+def _instants(values: pd.Series) -> pd.Series:
+    return pd.to_datetime(values.astype(str), utc=True, errors="coerce", format="ISO8601")

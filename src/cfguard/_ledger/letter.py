@@ -1,0 +1,228 @@
+"""The applicant's letter: a commitment in plain words."""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from cfguard._commitments.regions import Regions
+from cfguard._commitments.selection import ByCertainty, Lottery, Selection
+from cfguard._commitments.terms import Condition
+from cfguard._ledger import as_ledger
+from cfguard._templates import environment
+from cfguard._times import When
+from cfguard._values import as_python
+from cfguard._wording import describe_value, printable
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+def letter(
+    ledger: Any,
+    commitment_id: int,
+    *,
+    format: Literal["text", "html"] = "text",
+    outcome: str = "approve your application",
+    labels: Mapping[Hashable, str] | None = None,
+    units: Mapping[Hashable, str] | None = None,
+    template: str | PathLike[str] | None = None,
+    as_of: When = None,
+) -> str:
+    """Write the letter for one commitment, from what the ledger holds.
+
+    Parameters
+    ----------
+    ledger : Ledger, path or URL
+    commitment_id : int
+    format : {"text", "html"}
+    outcome : str
+        Completes the sentence "We will ...".
+    labels : dict of column to words
+    units : dict of column to text
+        Either a word that follows the number, such as "years", or a pattern such as "${}".
+    template : path or None
+        A Jinja template in UTF-8, in place of the built-in one. In HTML, every value is escaped.
+    as_of : time, default now
+    """
+    if format not in ("text", "html"):
+        raise ValueError(f"format is {format!r}. Give 'text' or 'html'.")
+    _require_wording(labels, units)
+    commitment = as_ledger(ledger).commitment(commitment_id, as_of)
+    if commitment.region is None:
+        raise ValueError(f"Commitment {commitment_id} was erased, so it has no letter.")
+    words, terms = _Words(commitment.region, labels or {}, units or {}), commitment.terms
+
+    def percent(rate: float) -> str | None:
+        return (
+            f"{100 * min(rate, commitment.most_promised):.10g}%"
+            if rate and commitment.most_promised
+            else None
+        )
+
+    values = {
+        "commitment": commitment,
+        "subject_id": printable(commitment.subject_id),
+        "issued": _moment(commitment.issued_at),
+        "expires": commitment.expires_at and _moment(commitment.expires_at),
+        "outcome": outcome,
+        "changes": list(words.changes()),
+        "keep": list(words.keep()),
+        "unconditional": not terms.conditions and min(terms.rate, commitment.most_promised) == 1,
+        "rate": percent(terms.rate),
+        "rate_now": percent(commitment.promised_rate),
+        "conditions": [{"when": _when(c), "rate": percent(c.rate)} for c in terms.conditions],
+        "selection": _rule(terms.selection),
+    }
+    jinja = environment().overlay(autoescape=format == "html")
+    if template is None:
+        built_in = "letter.html" if format == "html" else "letter.txt"
+        return jinja.get_template(built_in).render(values)
+    return _render_own(jinja, Path(template), values)
+
+
+def _require_wording(labels: Any, units: Any) -> None:
+    for option, given in (("labels", labels), ("units", units)):
+        if not isinstance(given, Mapping | None):
+            raise TypeError(f"{option} is {given!r}. Give a dict of column to text.")
+    for name, unit in (units or {}).items():
+        # A format such as {:.0f} would round a target, and so state another promise.
+        if not isinstance(unit, str) or "{" in unit.replace("{}", ""):
+            raise ValueError(
+                f"units[{name!r}] is {unit!r}. Give a word such as 'years', or a pattern with a "
+                "bare {} for the number, such as '${}'."
+            )
+
+
+def _render_own(jinja: "Environment", path: Path, values: Mapping[str, Any]) -> str:
+    from jinja2 import TemplateSyntaxError, UndefinedError
+
+    try:
+        text = jinja.from_string(path.read_text(encoding="utf-8-sig")).render(values)
+    except OSError as error:
+        error.add_note("template= takes the path of a Jinja file, not its text.")
+        raise
+    except UnicodeDecodeError:
+        raise ValueError(f"The template {path} is not in UTF-8. Save it as such.") from None
+    except TemplateSyntaxError as error:
+        raise ValueError(f"Line {error.lineno} of the template {path}: {error.message}") from None
+    except UndefinedError as error:
+        raise ValueError(
+            f"In the template {path}, {error.message}. It can use {', '.join(values)}."
+        ) from None
+    if not text.strip():
+        raise ValueError(
+            f"The template {path} gives an empty letter. Write the letter's text in it, or leave "
+            "out template= for the built-in one."
+        )
+    return text
+
+
+@dataclass(frozen=True)
+class _Words:
+    """Puts the region of one commitment into words."""
+
+    region: Regions
+    labels: Mapping[Hashable, str]
+    units: Mapping[Hashable, str]
+
+    def changes(self) -> Iterator[str]:
+        for name, leeway in self.region.leeway.items():
+            if not self.region.asked[name].iloc[0]:
+                continue
+            old, new = self.region.before[name].iloc[0], self.region.after[name].iloc[0]
+            low, high = self._interval(name) if leeway.scaled else (0, 0)
+            if isinstance(as_python(new), bool) or (-math.inf < low and high < math.inf):
+                verb, bound = "Change", ""
+            elif high == math.inf:
+                verb, bound = "Raise", "at least "
+            else:
+                verb, bound = "Lower", "" if leeway.numeric and new == 0 else "at most "
+            start, goal = self._roughly(name, old, new), self._value(name, new)
+            yield f"{verb} {self._label(name)} from {start} to {bound}{goal}"
+
+    def _roughly(self, name: Hashable, old: Any, new: Any) -> str:
+        """Shorten a starting value such as 206.9666667. Only targets and limits must be exact."""
+        if self.region.leeway[name].numeric and isinstance(old, float | np.floating):
+            exact = float(str(old))
+            rough = round(exact, 2) if abs(exact) >= 10 else float(f"{exact:.4g}")
+            if 0 < abs(rough - exact) < abs(float(new) - exact) / 2:
+                return f"about {self._value(name, rough)}"
+        return self._value(name, old)
+
+    def keep(self) -> Iterator[str]:
+        for name, leeway in self.region.leeway.items():
+            if not (self.region.asked[name].iloc[0] or math.isinf(leeway.amount)):
+                yield f"{self._label(name)}: {self._allowed(name)}"
+
+    def _allowed(self, name: Hashable) -> str:
+        leeway, value = self.region.leeway[name], self.region.after[name].iloc[0]
+        if as_python(value) is None:
+            return "not given, as now"
+        low, high = self._interval(name) if leeway.scaled else (0, 0)
+        if leeway.order is not None and low < high:
+            levels = leeway.order[max(0, math.ceil(low)) : math.floor(high) + 1]
+            return " or ".join(self._value(name, level) for level in levels)
+        if 0 < high - low < math.inf:
+            low = _round_inward(max(low, 0) if value >= 0 else low, float(value), leeway.whole)
+            high = -_round_inward(-high, -float(value), leeway.whole)
+        if low < high:
+            return f"from {self._value(name, low)} to {self._value(name, high)}"
+        return self._value(name, value)
+
+    def _interval(self, name: Hashable) -> tuple[float, float]:
+        low, high = self.region.interval(name)
+        return float(low[0]), float(high[0])
+
+    def _label(self, name: Hashable) -> str:
+        default = name.replace("_", " ") if isinstance(name, str) else f"item {name}"
+        return printable(self.labels.get(name, default))
+
+    def _value(self, name: Hashable, value: Any) -> str:
+        if isinstance(as_python(value), bool):
+            return "yes" if value else "no"
+        if isinstance(value, datetime) and value.time() == time.min:
+            value = value.date()
+        shown = f"{value:,f}" if isinstance(value, Decimal) else describe_value(value)
+        unit = self.units.get(name, "{}")
+        return unit.replace("{}", shown) if "{}" in unit else f"{shown} {unit}"
+
+
+def _round_inward(low: float, value: float, whole: bool) -> float:
+    """Round a lower limit up toward `value`, so that all that the letter allows does count."""
+    if low >= value:
+        return value
+    digits = 0 if whole else 2 - math.floor(math.log10(value - low))
+    rounded = round(low, digits)
+    return min(value, rounded if rounded >= low else round(rounded + 10.0**-digits, digits))
+
+
+def _moment(at: datetime) -> str:
+    return f"{at:%B} {at.day}, {at.year}, {at:%H:%M} UTC"
+
+
+def _when(condition: Condition) -> str:
+    limits = (("above", condition.above), ("below", condition.below))
+    sides = [f"{side} {describe_value(limit)}" for side, limit in limits if limit is not None]
+    name = condition.description or condition.indicator.replace("_", " ")
+    return f"{printable(name)} is {' or '.join(sides)}"
+
+
+def _rule(rule: Selection) -> str:
+    if isinstance(rule, ByCertainty):
+        words = "by how certain our model is of each at the time, the most certain first"
+        if rule.threshold is None:
+            return words
+        return (
+            f"{words}, and always those of which it is at least {100 * rule.threshold:g}% certain"
+        )
+    within = (
+        "" if isinstance(rule, Lottery) else " among people who were given the same kind of advice"
+    )
+    return f"by lottery{within}"

@@ -1,0 +1,200 @@
+"""The ledger's contents as frames and values for people to read."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from cfguard._commitments.regions import Regions
+from cfguard._commitments.selection import ShareByKind, advice_kinds
+from cfguard._commitments.terms import Terms
+from cfguard._ledger import chain, codec, records, tables
+from cfguard._ledger.documents import read_documents
+from cfguard._ledger.records import Moment, Records, as_times
+from cfguard._tables.groups import Bands, read_groups
+from cfguard._wording import shorten
+
+UCE_CASE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Commitment:
+    """One commitment in full. Once erased, it has no subject, region or label."""
+
+    commitment_id: int
+    subject_id: Any
+    status: str
+    owed: bool
+    issued_at: datetime
+    expires_at: datetime | None
+    terms: Terms
+    promised_rate: float  # in force at the time
+    most_promised: float  # below 1 where the terms promise less for this kind of advice
+    model: str | None
+    favorable_label: Any
+    region: Regions | None  # of one row
+    withdrawal_reason: str | None
+
+
+def summary(connection: sa.Connection, moment: Moment) -> dict[str, Any]:
+    rows = records.load(connection, moment, values=False).rows
+    totals = uces_over_time(returns_frame(connection, moment), "Y").drop(columns="uce_rate").sum()
+    names = set(connection.scalars(sa.select(tables.readings.c.indicator).distinct()))
+    return {
+        "commitments": len(rows),
+        **rows["status"].value_counts(sort=False).to_dict(),
+        "owed": int(rows["owed"].sum()),
+        **totals.astype(int).to_dict(),
+        "indicators": dict(sorted(records.latest_readings(connection, names, moment).items())),
+        "head": chain.head(connection),
+    }
+
+
+def commitments_frame(connection: sa.Connection, held: Records) -> pd.DataFrame:
+    rows = held.rows
+    kinds, rates = np.full(len(rows), None), rows["rate"].to_numpy().copy()
+    for _, part, regions in held.by_layout():
+        kinds[part.index] = advice_kinds(regions.asked)
+        for number, members in part.groupby("terms").indices.items():
+            caps = _caps(held.terms[number], regions.asked.iloc[members])
+            rates[part.index[members]] = np.minimum(rates[part.index[members]], caps)
+    return pd.DataFrame(
+        {
+            "commitment_id": rows["id"],
+            "subject_id": held.subject_ids(),
+            "status": rows["status"].astype(str),
+            "owed": rows["owed"],
+            "issued_at": as_times(rows["issued_at"]),
+            "expires_at": as_times(rows["expires_at"]),
+            "closed_at": as_times(rows["closed_at"]),
+            "advice": kinds,
+            "cost": rows["cost"],
+            "durability": rows["durability"],
+            "promised_rate": rates,
+            "ticket": rows["ticket"],
+            "certainty": rows["certainty"],
+            "model": _fingerprints(connection, rows["model"]),
+            "event": rows["event"],
+        }
+    )
+
+
+def commitment(connection: sa.Connection, held: Records) -> Commitment:
+    """Describe the only commitment in `held`."""
+    facts = commitments_frame(connection, held).astype(object).iloc[0]
+    facts = facts.where(facts.notna(), None)
+    terms = held.terms[held.rows["terms"].iloc[0]]
+    layout, _, region = next(held.by_layout(), (None, None, None))
+    closures = tables.closures.c
+    note = connection.scalar(
+        sa.select(closures.note)
+        .where(closures.commitment == facts["commitment_id"], closures.status == "withdrawn")
+        .order_by(closures.at)
+    )
+    return Commitment(
+        **{f.name: facts[f.name] for f in fields(Commitment) if f.name in facts},
+        terms=terms,
+        most_promised=1.0 if region is None else float(_caps(terms, region.asked)[0]),
+        favorable_label=layout and layout.favorable_label,
+        region=region,
+        withdrawal_reason=codec.loads(note) if note and facts["status"] == "withdrawn" else None,
+    )
+
+
+def owed_by(held: Records, columns: Any, bands: Bands | None) -> pd.DataFrame:
+    """Count the open commitments of each group, and those among them that are owed."""
+    names = list(columns) if isinstance(columns, list | tuple) else [columns]
+    if held.rows.empty:
+        return pd.DataFrame({"n": [], "owed": [], "rate": []})
+    parts, known = [], dict[Hashable, Any]()
+    for layout, rows, regions in held.by_layout():
+        groups = layout.decode_attributes(rows["attributes"].tolist())
+        known = {"advice": advice_kinds(regions.asked), **regions.before, **groups}
+        part = pd.DataFrame({name: known[name] for name in names if name in known}, groups.index)
+        parts.append(part.set_axis(rows.index))
+    people = pd.concat(parts).sort_index()
+    if unknown := [name for name in names if name not in people]:
+        raise ValueError(
+            f"The open commitments have no column {unknown[0]!r}. They have "
+            f"{shorten(known, most=30)}."
+        )
+    split = read_groups(people, people, bands)
+    owed = np.bincount(split.codes, weights=held.rows["owed"]).astype(int)
+    counts = {"n": split.sizes, "owed": owed, "rate": owed / split.sizes}
+    return pd.DataFrame(counts, index=pd.Index(split.labels, name=split.name))
+
+
+def returns_frame(
+    connection: sa.Connection, moment: Moment, commitment_id: int | None = None
+) -> pd.DataFrame:
+    columns = tables.returns.c
+    dtypes: dict[str, Any] = dict.fromkeys(("commitment", "at", "model", "paper_case"), np.int64)
+    dtypes |= {"reason": object, "made_changes": bool, "met": bool}
+    query = sa.select(*(columns[name] for name in dtypes)).where(columns.at <= moment.horizon)
+    if commitment_id is not None:
+        query = query.where(columns.commitment == commitment_id)
+    rows = records.to_frame(
+        records.read_rows(connection, [query.order_by(columns.at, columns.id)], dtypes)
+    )
+    return pd.DataFrame(
+        {
+            "commitment_id": rows["commitment"],
+            "at": as_times(rows["at"]),
+            "reason": rows["reason"],
+            "case": rows["paper_case"],
+            "made_changes": rows["made_changes"],
+            "met": rows["met"],
+            "uce": rows["met"]
+            & (rows["paper_case"] == UCE_CASE)
+            & (rows["reason"] != "already_redeemed"),
+            "model": _fingerprints(connection, rows["model"]),
+        }
+    )
+
+
+def uces_over_time(returns: pd.DataFrame, freq: str) -> pd.DataFrame:
+    """Count returns by period. A commitment that is met again and again counts once."""
+    met = returns["met"] & (returns["reason"] != "already_redeemed")
+
+    def once(flags: pd.Series) -> pd.Series:
+        return flags & ~returns["commitment_id"].where(flags).duplicated()
+
+    counts = pd.DataFrame(
+        {
+            "returns": 1,
+            "met": once(met),
+            "uces": once(returns["uce"]),
+            "overrides": returns["reason"] == "override",
+            "for_review": returns["reason"].isin(["drifted", "unverified"]),
+        }
+    )
+    periods = returns["at"].dt.tz_localize(None).dt.to_period(freq).rename("period")
+    totals = counts.groupby(periods).sum()
+    if len(totals):
+        every = pd.period_range(periods.min(), periods.max(), name="period")
+        totals = totals.reindex(every, fill_value=0)
+    return totals.assign(uce_rate=totals["uces"] / totals["met"].replace(0, np.nan))
+
+
+def readings_frame(connection: sa.Connection, moment: Moment) -> pd.DataFrame:
+    columns = tables.readings.c
+    dtypes = {"indicator": object, "at": np.int64, "value": float, "source": object}
+    query = sa.select(*(columns[name] for name in dtypes)).where(columns.at <= moment.horizon)
+    rows = records.to_frame(
+        records.read_rows(connection, [query.order_by(columns.at, columns.id)], dtypes)
+    )
+    return rows.assign(at=as_times(rows["at"]), source=rows["source"].map(codec.loads))
+
+
+def _caps(terms: Terms, asked: pd.DataFrame) -> np.ndarray:
+    rule = terms.selection
+    return rule.caps(asked) if isinstance(rule, ShareByKind) else np.ones(len(asked))
+
+
+def _fingerprints(connection: sa.Connection, models: pd.Series) -> pd.Series:
+    documents = read_documents(connection, models.unique())
+    return models.map({number: model["fingerprint"] for number, model in documents.items()})

@@ -1,0 +1,1 @@
+"""The one way into the user's model: unwrapping, calling, scoring, refitting, fingerprinting."""

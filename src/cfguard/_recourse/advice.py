@@ -1,0 +1,249 @@
+"""Advice for a table of people."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cfguard._commitments.defaults import leeway_of
+from cfguard._commitments.regions import Regions
+from cfguard._constraints.changes import Changes
+from cfguard._constraints.rules import Rules
+from cfguard._files import strict_json, written
+from cfguard._recourse.engine import SearchResult
+from cfguard._tables.columns import Columns, columns_of, frame_of
+from cfguard._tables.frames import per_row
+from cfguard._values import as_python
+from cfguard._wording import count, describe_change, printable
+
+STATUSES = ("found", "already_favorable", "not_found", "impossible")
+_SHOWN = 10
+_PER_ROW = ("status", "reason", "path", "cost", "durability")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Advice:
+    """What each person should change. Every Series is on the index of X.
+
+    Attributes
+    ----------
+    status : Series
+        "found", "already_favorable", "not_found" or "impossible".
+    reason : Series
+        Why there is no advice, or "".
+    path : Series
+        Which search decided the row: "linear", "trees" or "any model".
+    cost : Series
+        NaN unless found.
+    durability : Series
+        The estimated probability that the advice survives a retrain. NaN unless the estimator has
+        `durability` set.
+    counterfactuals : DataFrame
+        The found rows as advised, with the columns, dtypes and index labels of X.
+    commitment_ids : Series or None
+        Set by `issue`.
+    """
+
+    status: pd.Series
+    reason: pd.Series
+    path: pd.Series
+    cost: pd.Series
+    durability: pd.Series
+    applicants: pd.DataFrame
+    answers: Columns  # the found rows' fit-time columns, in the dtypes of X
+    rules: Rules
+    alternatives: tuple["Advice", ...] = ()
+    commitment_ids: pd.Series | None = None
+
+    @classmethod
+    def of(
+        cls,
+        outcome: SearchResult,
+        durability: np.ndarray,
+        applicants: pd.DataFrame,
+        answers: Columns,
+        rules: Rules,
+    ) -> "Advice":
+        values = (outcome.status, outcome.reason, outcome.path, outcome.cost, durability)
+        series = {
+            n: pd.Series(v, applicants.index, name=n) for n, v in zip(_PER_ROW, values, strict=True)
+        }
+        return cls(**series, applicants=applicants.copy(), answers=answers, rules=rules)
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    @property
+    def found(self) -> np.ndarray:
+        """Whether each row has advice."""
+        return self.cost.notna().to_numpy()
+
+    @cached_property
+    def counterfactuals(self) -> pd.DataFrame:
+        rows = np.flatnonzero(self.found)
+        columns = {
+            name: self.answers[name]
+            if name in self.answers
+            else self.applicants[name].array.take(rows)
+            for name in self.applicants.columns
+        }
+        return frame_of(columns, self.applicants.index[rows]).copy()
+
+    @cached_property
+    def regions(self) -> Regions:
+        """What would count as following each piece of advice."""
+        before = self.applicants[self.found].reset_index(drop=True)
+        frames = (self.rules.schema.conform(frame) for frame in (before, frame_of(self.answers)))
+        return Regions(next(frames), next(frames), leeway_of(self.rules))
+
+    @property
+    def options(self) -> tuple["Advice", ...]:
+        """One Advice for each of `n_options`. Each does without the main lever of those before."""
+        return (replace(self, alternatives=()), *self.alternatives)
+
+    def choose(self, option: Any) -> "Advice":
+        """Return one of the `options`, counted from 0: the same for all rows, or one per row."""
+        options, index = self.options, self.status.index
+        picks = (
+            per_row(option, index, "option").to_numpy()
+            if np.ndim(option)
+            else np.full(len(self), option)
+        )
+        for wrong in picks[~np.isin(picks, range(len(options)))]:
+            raise ValueError(
+                f"option is {as_python(wrong)!r}, but this advice has the options 0 to "
+                f"{len(options) - 1}. Ask explain for more with n_options."
+            )
+        picks, rows = picks.astype(int), np.arange(len(self))
+        if not picks.any():
+            return options[0]
+        series: dict[str, Any] = {
+            name: pd.Series(
+                np.array([getattr(o, name) for o in options])[picks, rows], index, name=name
+            )
+            for name in _PER_ROW
+        }
+        found = np.array([o.found for o in options])
+        place = found.cumsum().reshape(found.shape) - 1
+        answers = pd.concat([frame_of(o.answers) for o in options]).iloc[
+            place[picks, rows][found[picks, rows]]
+        ]
+        return replace(options[0], **series, answers=columns_of(answers))
+
+    def to_frame(self) -> pd.DataFrame:
+        """List every change, under its row's index label.
+
+        The columns are `option`, `feature`, `current`, `advised`, `cost`, and `follows`, which is
+        true for a change that a relation brings about.
+        """
+        columns = ["position", "option", "feature", "current", "advised", "cost", "follows"]
+        changes = [
+            (row, number, *change)
+            for number, option in enumerate(self.options)
+            for row, *change in option._changes()
+        ]
+        frame = pd.DataFrame(changes, columns=columns, dtype=object)
+        frame = frame.astype({"position": int, "option": int, "cost": float, "follows": bool})
+        frame = frame.sort_values(["position", "option"], kind="stable")
+        return frame.set_axis(self.status.index[frame["position"]]).drop(columns="position")
+
+    def to_text(self) -> pd.Series:
+        """Say in plain words what each person should do, or why there is no advice."""
+        return pd.Series(self._sentences(len(self)), self.status.index, name="advice")
+
+    def to_json(self, path: str | Path | None = None) -> str:
+        """Return strict JSON, a record per row with exact values. Given a path, also write it."""
+        by_option = [option._records() for option in self.options]
+        records = [
+            {"index": label, **first, **({"alternatives": others} if others else {})}
+            for label, first, *others in zip(self.status.index.tolist(), *by_option, strict=True)
+        ]
+        if self.commitment_ids is not None:
+            for record, commitment_id in zip(records, self.commitment_ids, strict=True):
+                record["commitment_id"] = commitment_id
+        return written(strict_json(records), path)
+
+    def __repr__(self) -> str:
+        shown = self._shown()
+        lines = [f"  {label}: {text}" for label, text in shown]
+        return "\n".join([self._headline(), *lines, *self._footer()])
+
+    def _repr_html_(self) -> str:
+        cell = '<td style="text-align:left">'
+        rows = "".join(
+            f"<tr><th>{escape(label)}</th>{cell}{escape(text)}</td></tr>"
+            for label, text in self._shown()
+        )
+        return f"<p>{self._headline()}</p><table>{rows}</table><p>{'<br>'.join(self._footer())}</p>"
+
+    def _headline(self) -> str:
+        counts = self.status.value_counts()
+        parts = [f"{counts[s]:,} {s.replace('_', ' ')}" for s in STATUSES if s in counts]
+        return f"Advice for {count(len(self), 'row')}: {', '.join(parts) or 'none'}"
+
+    def _refused(self) -> np.ndarray:
+        return np.flatnonzero(self.status != "already_favorable")
+
+    def _footer(self) -> list[str]:
+        if not len(rest := self._refused()[_SHOWN:]):
+            return []
+        reasons = self.reason.iloc[rest].value_counts().drop("", errors="ignore")
+        whys = [f"      for {n:,} of them, {reason}" for reason, n in reasons.items()]
+        return [f"  ... and {len(rest):,} more; see to_frame() or to_text()", *whys]
+
+    def _shown(self) -> list[tuple[str, str]]:
+        rows = self._refused()[:_SHOWN]
+        by_option = [option._sentences(rows.max(initial=-1) + 1) for option in self.options]
+        shown = []
+        for row in rows:
+            for number, (option, sentences) in enumerate(zip(self.options, by_option, strict=True)):
+                cost, durability = option.cost.iloc[row], option.durability.iloc[row]
+                label = "or" if number else printable(str(self.status.index[row]))
+                lasting = f", survives {durability:.0%} of retrains" if durability > 0 else ""
+                if cost >= 0:
+                    shown.append((label, f"{sentences[row]} (cost {cost:.3g}{lasting})"))
+                elif not number:
+                    shown.append((label, sentences[row]))
+        return shown
+
+    def _sentences(self, n_rows: int) -> list[str]:
+        steps: list[list[str]] = [[] for _ in range(n_rows)]
+        for row, name, current, advised, _, follows in self._changes(n_rows):
+            words = describe_change(name, current, advised)
+            steps[row].append(f"which will {words}" if follows else words)
+        return [
+            "; ".join(words) or ": ".join(filter(None, (status.replace("_", " "), reason)))
+            for words, status, reason in zip(steps, self.status, self.reason, strict=False)
+        ]
+
+    def _records(self) -> list[dict[str, Any]]:
+        columns = zip(*(getattr(self, name) for name in _PER_ROW), strict=True)
+        records = [
+            {**dict(zip(_PER_ROW, values, strict=True)), "changes": []} for values in columns
+        ]
+        for row, name, current, advised, cost, follows in self._changes():
+            change = {
+                "feature": name,
+                "current": current,
+                "advised": advised,
+            }
+            records[row]["changes"].append({**change, "cost": cost, "follows": follows})
+        return records
+
+    def _changes(
+        self, n_rows: int | None = None
+    ) -> Iterator[tuple[int, Hashable, Any, Any, float, bool]]:
+        """Yield the changes of the first rows: position, column, both values, cost, and follows."""
+        rows = np.flatnonzero(self.found[:n_rows])
+        frames = (self.regions.before, self.regions.after)
+        changes = Changes(self.rules, *(columns_of(frame[: len(rows)]) for frame in frames))
+        for name in sorted(changes.changed, key=self.rules.computed.__contains__):
+            costs, follows = changes.cost_by_column(name), name in self.rules.computed
+            current, advised = columns_of(self.applicants[[name]])[name], self.answers[name]
+            for k in np.flatnonzero(changes.changed[name]):
+                yield int(rows[k]), name, current[rows[k]], advised[k], float(costs[k]), follows

@@ -1,0 +1,106 @@
+"""A batch of people as the search sees them: positions, the room to move, and the way back."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cfguard._constraints.changes import compute_relations, related_values
+from cfguard._constraints.levers import Amount, in_steps
+from cfguard._constraints.rules import Rules
+from cfguard._tables.casting import overwrite
+from cfguard._tables.columns import Columns
+
+# Per column, each row's own lowest and highest new value.
+RowBounds = Mapping[Hashable, tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Arrays have a row per person and a column per lever. A state is one row of positions."""
+
+    rules: Rules
+    columns: Columns  # in fit-time dtypes
+    origin: np.ndarray
+    low: np.ndarray  # above `high` where the lever can't move
+    high: np.ndarray
+
+    @classmethod
+    def pose(cls, rules: Rules, columns: Columns, bounds: RowBounds) -> "Problem":
+        levers = rules.levers
+        origin = np.empty((len(next(iter(columns.values()))), len(levers)))
+        for j, lever in enumerate(levers):
+            origin[:, j] = lever.locate(columns)
+        stuck = np.isnan(origin)
+        origin[stuck] = 0
+        direction = np.array([lever.direction for lever in levers])
+        low = np.maximum(
+            [lever.low for lever in levers], np.where(direction > 0, np.ceil(origin), -np.inf)
+        )
+        high = np.minimum(
+            [lever.high for lever in levers], np.where(direction < 0, np.floor(origin), np.inf)
+        )
+        for j, lever in enumerate(levers):
+            if isinstance(lever, Amount) and lever.columns[0] in bounds:
+                least, most = (in_steps(side, lever.step) for side in bounds[lever.columns[0]])
+                low[:, j] = np.fmax(low[:, j], np.ceil(least))
+                high[:, j] = np.fmin(high[:, j], np.floor(most))
+        return cls(rules, columns, origin, low, high).without(stuck)
+
+    def __len__(self) -> int:
+        return len(self.origin)
+
+    @cached_property
+    def unit_cost(self) -> np.ndarray:
+        return np.array([lever.unit_cost for lever in self.rules.levers], dtype=float)
+
+    @cached_property
+    def ordered(self) -> np.ndarray:
+        return np.array([lever.ordered for lever in self.rules.levers], dtype=bool)
+
+    @property
+    def max_changes(self) -> int:
+        return int(self.rules.constraints.max_changes or len(self.rules.levers))
+
+    def without(self, levers: np.ndarray) -> "Problem":
+        """Freeze the levers marked for each row."""
+        return replace(
+            self, low=np.where(levers, 1.0, self.low), high=np.where(levers, 0.0, self.high)
+        )
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        if len(rows) == len(self):
+            return self
+        columns = {name: values.take(rows) for name, values in self.columns.items()}
+        return Problem(self.rules, columns, self.origin[rows], self.low[rows], self.high[rows])
+
+    def costs(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """Return what each lever costs in each state."""
+        distance = np.abs(states - self.origin[rows])
+        return np.where(self.ordered, distance, distance > 0) * self.unit_cost
+
+    def write(
+        self, rows: np.ndarray, states: np.ndarray, onto: Columns | None = None
+    ) -> dict[Hashable, Any]:
+        """Turn states into values. Cells that don't change are copied, so they stay bit-identical.
+
+        `onto` holds the same people in other dtypes, for a result in those dtypes.
+        """
+        rules = self.rules
+        written = {name: values.take(rows) for name, values in (onto or self.columns).items()}
+        changed = states != self.origin[rows]
+        for j in np.flatnonzero(changed.any(axis=0)):
+            lever, moved = rules.levers[j], changed[:, j]
+            for name in lever.columns:
+                pool, picks = lever.values_at(states[moved, j], name)
+                written[name] = overwrite(written[name], moved, pool, picks)
+        if rules.computed:
+            before = {n: v[rows] for n, v in related_values(rules, self.columns).items()}
+            after = compute_relations(rules, before, related_values(rules, written))
+            for name in rules.computed:
+                moved = (after[name] != before[name]) & ~np.isnan(before[name])
+                pool = after[name][moved]
+                written[name] = overwrite(written[name], moved, pool, np.arange(len(pool)))
+        return written

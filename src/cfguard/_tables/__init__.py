@@ -1,0 +1,1 @@
+"""Users' tables, labels and groups, whichever container and dtypes they come in."""

@@ -1,0 +1,73 @@
+"""Bringing a column to another dtype without losing a value."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from cfguard._tables.columns import columns_of
+from cfguard._values import as_floats, as_python
+
+
+def cast_column(values: pd.Series, dtype: Any, *, numeric: bool) -> pd.Series:
+    """Cast to `dtype`, or to the nearest dtype that loses no value, such as NaN or a new level."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        objects = values.astype(object)
+        new = [v for v in objects.dropna().unique() if v not in dtype.categories]
+        levels = dtype.categories.append(pd.Index(new)) if new else dtype.categories
+        return objects.astype(pd.CategoricalDtype(levels, dtype.ordered))
+    if numeric:
+        return _cast_numbers(values, dtype)
+    if types.is_bool_dtype(dtype):
+        odd = values[values.notna() & ~values.astype(object).isin([True, False])]
+        if len(odd):
+            raise ValueError(
+                f"Column {values.name!r} held True and False at fit, but now holds "
+                f"{as_python(odd.iloc[0])!r}. Convert it to booleans."
+            )
+        if isinstance(dtype, np.dtype) and values.isna().any():
+            return values.astype(float)
+    if isinstance(dtype, pd.DatetimeTZDtype) or types.is_datetime64_dtype(dtype):
+        # A time without a zone is in UTC.
+        values = pd.to_datetime(values, utc=True).dt.tz_convert(getattr(dtype, "tz", None))
+    if types.is_object_dtype(dtype):
+        return values.astype(object).where(values.notna(), np.nan)
+    return values.astype(dtype)
+
+
+def _cast_numbers(values: pd.Series, dtype: Any) -> pd.Series:
+    if not types.is_numeric_dtype(values.dtype):
+        parsed = pd.to_numeric(values.astype(object), errors="coerce")
+        odd = values[parsed.isna() & values.notna()]
+        if len(odd):
+            raise ValueError(
+                f"Column {values.name!r} held numbers at fit, but now holds "
+                f"{as_python(odd.iloc[0])!r}. Convert it to numbers, with NaN where missing."
+            )
+        values = parsed
+    if types.is_integer_dtype(dtype):
+        numbers = as_floats(values)
+        known = numbers[~np.isnan(numbers)]
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+        fits = ((known == np.round(known)) & (known >= limits.min) & (known <= limits.max)).all()
+        if not fits or (len(known) < len(numbers) and isinstance(dtype, np.dtype)):
+            return pd.Series(numbers, index=values.index, name=values.name)
+    return values.astype(dtype)
+
+
+def overwrite(values: Any, where: np.ndarray, pool: Any, picks: np.ndarray) -> Any:
+    """Set `values[where]` to the picks from the pool. The dtype widens only if it must."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+        pool = np.asarray(pool, dtype=float)
+        with np.errstate(invalid="ignore"):
+            if values.dtype.kind != "f" and (pool.astype(values.dtype) != pool).any():
+                values = values.astype(float)
+    else:
+        numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
+        cast = cast_column(pd.Series(pool), values.dtype, numeric=numeric)
+        if cast.dtype != values.dtype:
+            values = columns_of(pd.DataFrame({0: values}).astype(cast.dtype))[0].copy()
+        pool = cast.to_numpy() if isinstance(values, np.ndarray) else cast.array
+    values[where] = pool.take(picks)
+    return values

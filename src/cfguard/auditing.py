@@ -1,0 +1,17 @@
+"""The checks of the fairness rubric, and what it takes to write another."""
+
+from cfguard._audit.checks import CHECKS
+from cfguard._audit.context import AuditContext
+from cfguard._audit.findings import RUBRIC_ROWS, Check, Dots, Exhibit, Finding, Lines, NotAssessed
+
+__all__ = [
+    "CHECKS",
+    "RUBRIC_ROWS",
+    "AuditContext",
+    "Check",
+    "Dots",
+    "Exhibit",
+    "Finding",
+    "Lines",
+    "NotAssessed",
+]

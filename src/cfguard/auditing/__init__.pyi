@@ -1,9 +1,0 @@
-from .checks import CHECKS as CHECKS
-from .context import AuditContext as AuditContext
-from .findings import RUBRIC_ROWS as RUBRIC_ROWS
-from .findings import Check as Check
-from .findings import Dots as Dots
-from .findings import Exhibit as Exhibit
-from .findings import Finding as Finding
-from .findings import Lines as Lines
-from .findings import NotAssessed as NotAssessed

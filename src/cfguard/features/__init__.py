@@ -1,1 +1,0 @@
-"""Columns, constraints, terms and commitments as plain values."""

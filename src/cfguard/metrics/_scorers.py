@@ -1,0 +1,239 @@
+"""Scorers for GridSearchCV and cross_validate. Greater is better, so gaps are negated."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from cfguard._commitments.column_map import ColumnMap
+from cfguard._commitments.honoring import grouped
+from cfguard._ledger import as_ledger
+from cfguard._models.model import Model
+from cfguard._models.nesting import wrapper_in
+from cfguard._tables.groups import Bands, Groups, read_groups
+from cfguard._times import When
+from cfguard.metrics._honor import honor_report
+from cfguard.metrics.fairness import confusion_counts, divide, gap, rates_of, read_weights
+
+
+class _Scorer:
+    """Takes `sample_weight` in a search, with metadata routing on or off."""
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=True)
+        if getattr(self, "sensitive_features", ...) is None:
+            request.score.add_request(param="sensitive_features", alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        # With routing off, a search asks this of every entry of a scoring dict.
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class _HonorScorer(_Scorer):
+    ledger: Any
+    worst_group: Any
+    bands: Bands | None
+    weighted: bool
+    region: bool
+    as_of: When
+    column_map: ColumnMap | None
+
+    def __call__(
+        self, estimator: Any, X: Any = None, y: Any = None, sample_weight: Any = None
+    ) -> float:
+        ledger = self.ledger or getattr(wrapper_in(estimator), "ledger", None)
+        if ledger is None:
+            raise ValueError(
+                f"honor_scorer found no ledger in the {type(estimator).__name__}. "
+                "Pass honor_scorer(ledger)."
+            )
+        report = honor_report(estimator, ledger, as_of=self.as_of, column_map=self.column_map)
+        if not report.n_commitments:
+            return 1.0
+        outcomes = report.commitments.assign(weight=1.0)
+        if self.weighted:
+            from cfguard.metrics._follow_through import follow_through
+
+            chances = follow_through(ledger, as_of=report.as_of)
+            outcomes["weight"] = outcomes["commitment_id"].map(chances)
+        outcomes["kept"] = (
+            outcomes["weight"] * outcomes["region_rate" if self.region else "honored"]
+        )
+        if self.worst_group is None:
+            return float(outcomes["kept"].sum() / outcomes["weight"].sum())
+        sums = grouped(outcomes, report.people, self.worst_group, self.bands)[
+            ["kept", "weight"]
+        ].sum()
+        return float((sums["kept"] / sums["weight"]).min())
+
+
+def honor_scorer(
+    ledger: Any = None,
+    *,
+    worst_group: Any = None,
+    bands: Bands | None = None,
+    weighted: bool = False,
+    region: bool = False,
+    as_of: When = None,
+    column_map: ColumnMap | None = None,
+) -> _HonorScorer:
+    """Score a model by the share of open commitments that it honors, or 1 if there are none.
+
+    The fold's rows play no part: every candidate faces the same commitments.
+
+    Parameters
+    ----------
+    ledger : Ledger, path or URL
+        By default, the ledger of the wrapper that is, or is inside, the scored estimator.
+    worst_group : column or list of columns
+        Score the group with the lowest rate. `bands` cuts amounts, as in `HonorReport.by`.
+    weighted : bool
+        Weight each commitment by the chance that its holder follows the advice.
+    region : bool
+        Score likely returns across each region instead of the advised point.
+    as_of, column_map
+        As in `honor_report`.
+    """
+    opened = None if ledger is None else as_ledger(ledger)
+    return _HonorScorer(opened, worst_group, bands, weighted, region, as_of, column_map)
+
+
+@dataclass(frozen=True, eq=False)
+class _GroupScorer(_Scorer):
+    sensitive_features: Any
+    bands: Bands | None
+
+    def __post_init__(self) -> None:
+        # A search turns a scorer's error into NaN and still picks a winner, so refuse now.
+        given = self.sensitive_features
+        if isinstance(given, Mapping):
+            parts = list(given.values())
+        elif isinstance(given, list | tuple) and len(set(map(str, given))) == len(given):
+            parts = list(given)
+        else:
+            parts = [given]
+        for part in parts:
+            is_indexed = isinstance(part, pd.Series | pd.DataFrame) and part.index.is_unique
+            if not (is_indexed or pd.api.types.is_scalar(part)):
+                raise TypeError(
+                    f"sensitive_features is a {type(part).__name__} without a unique index, so a "
+                    "fold's rows can't be found in it. Name a column of X, pass a Series on X's "
+                    "index, or pass None and route sensitive_features as metadata."
+                )
+
+    def _groups(self, X: Any, routed: Any) -> Groups:
+        given = self.sensitive_features
+        if given is None and routed is None:
+            raise ValueError(
+                "With sensitive_features=None, turn metadata routing on and pass "
+                "sensitive_features to the search's fit."
+            )
+        return read_groups(routed if given is None else _rows_of(given, X), X, self.bands)
+
+
+def _rows_of(given: Any, X: Any) -> Any:
+    if isinstance(given, Mapping):
+        return {name: _rows_of(part, X) for name, part in given.items()}
+    if isinstance(given, list | tuple):
+        return [_rows_of(part, X) for part in given]
+    if not isinstance(given, pd.Series | pd.DataFrame):
+        return given
+    if not isinstance(X, pd.DataFrame) or not X.index.isin(given.index).all():
+        raise ValueError(
+            "sensitive_features is matched to rows by index, but X has no index or has labels that "
+            "it lacks. Give both the same pandas index, or name a column of X."
+        )
+    return given.loc[X.index]
+
+
+@dataclass(frozen=True, eq=False)
+class _FairnessScorer(_GroupScorer):
+    metric: str
+    favorable_label: Any
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        sensitive_features: Any = None,
+    ) -> float:
+        actual = np.asarray(y).ravel()
+        model = Model.of(estimator, X)
+        model.require_favorable(self.favorable_label, pd.unique(actual))
+        counts = confusion_counts(
+            self._groups(X, sensitive_features),
+            actual == self.favorable_label,
+            model.accepts(X, self.favorable_label),
+            sample_weight,
+        )
+        return -float(gap(self.metric, counts))
+
+
+def fairness_scorer(
+    metric: str = "demographic_parity",
+    *,
+    sensitive_features: Any,
+    favorable_label: Any,
+    bands: Bands | None = None,
+) -> _FairnessScorer:
+    """Score a model by minus its largest gap between groups. NaN if a group's rate is undefined.
+
+    Parameters
+    ----------
+    metric : str
+        A name in `cfguard.metrics.fairness.METRICS` or `RATES`, such as "equalized_odds".
+    sensitive_features : column of X, list of columns, Series or DataFrame, or None
+        A Series or DataFrame is matched to each fold by index. None takes them from metadata
+        routing: ``search.fit(X, y, sensitive_features=values)``.
+    favorable_label : the outcome that people want
+    bands : dict of attribute to edges
+        Where to cut an amount such as age. By default, at each fold's quartiles.
+    """
+    rates_of(metric)
+    if favorable_label is None:
+        raise ValueError("Set favorable_label to the outcome that people want. It is not guessed.")
+    return _FairnessScorer(sensitive_features, bands, metric, favorable_label)
+
+
+@dataclass(frozen=True, eq=False)
+class _RecourseGapScorer(_GroupScorer):
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        sensitive_features: Any = None,
+    ) -> float:
+        groups, advice = self._groups(X, sensitive_features), Model.of(estimator, X).explain(X)
+        refused = (advice.status != "already_favorable").to_numpy()
+        if not refused.any():
+            return 0.0
+        given = read_weights(sample_weight, len(refused))
+        weights = refused * (1.0 if given is None else given)
+        # Leaving a group without advice must not look like making its advice cheap.
+        costs = advice.cost.fillna(advice.cost.max()).to_numpy()
+        means = divide(
+            np.bincount(groups.codes, weights * costs), np.bincount(groups.codes, weights)
+        )
+        defined = means[~np.isnan(means)]
+        return -float(np.ptp(defined)) if len(defined) else np.nan
+
+
+def recourse_gap_scorer(
+    *, sensitive_features: Any, bands: Bands | None = None
+) -> _RecourseGapScorer:
+    """Score a wrapper by minus the largest gap between groups in the mean cost of advice.
+
+    Means are over each group's refused rows. A row that gets no advice counts at the fold's
+    highest cost. The parameters are those of `fairness_scorer`.
+    """
+    return _RecourseGapScorer(sensitive_features, bands)

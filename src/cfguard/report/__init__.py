@@ -1,1 +1,0 @@
-"""Reports and letters for people to read."""
