@@ -42,7 +42,7 @@ def test_crowded_commitments_are_honored_without_approving_all_their_neighbors(c
 def test_a_tight_budget_is_not_spent_on_holding_approvals_back(crowded):
     model, X, y = crowded
     with pytest.warns(BrokenCommitmentsWarning):
-        model.set_params(max_accuracy_loss=0.008).fit(X, y)
+        model.set_params(max_accuracy_loss=0.01, random_state=2).fit(X, y)
     first_refit = model.retrain_report_.history.iloc[1]
-    assert first_refit["accuracy_loss"] > 0.008
+    assert first_refit["accuracy_loss"] > 0.01
     assert honor_report(model, model.ledger).rate > first_refit["honor_rate"]
