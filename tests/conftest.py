@@ -1,10 +1,12 @@
 import functools
+import os
 
 import pytest
 from hypothesis import settings
 
 import public_data
 
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -182,7 +182,7 @@ class CommitmentClassifier(RecourseClassifier):
                 f"target_honor_rate={goal.honor_rate}. See retrain_report_.broken. Raise {limit}, "
                 "or let decide() keep those promises.",
                 BrokenCommitmentsWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return run.model, report
 

@@ -237,12 +237,8 @@ class NoAdviceError(TypeError):
 
 
 def classes_of(fitted: Any) -> np.ndarray | None:
-    if hasattr(fitted, "classes_"):
-        return np.asarray(fitted.classes_)
-    # optbinning's Scorecard hands on the probabilities of its classifier, but not its classes.
-    inner: Any = getattr(list(layers(fitted))[-1], "estimator_", None)
-    hands_on = hasattr(fitted, "predict_proba") and hasattr(inner, "classes_")
-    return np.asarray(inner.classes_) if hands_on else None
+    known = (layer.classes_ for layer in layers(fitted) if hasattr(layer, "classes_"))
+    return next(map(np.asarray, known), None)
 
 
 def in_fitted_order(schema: Schema, fitted: Any) -> Schema:

@@ -1,6 +1,9 @@
 """How models sit inside each other. Nothing else in cfguard unwraps one."""
 
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from sklearn.calibration import CalibratedClassifierCV
@@ -28,6 +31,23 @@ class OwnWrapper:
     if TYPE_CHECKING:
         schema_: Any
         explain: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class ScorecardBins:
+    """The binning within an optbinning Scorecard, as a step of preprocessing."""
+
+    scorecard: Any
+
+    def transform(self, X: Any) -> Any:
+        # Only the scorecard knows how it was told to treat special and missing values.
+        tapped = copy(self.scorecard)
+        tapped.estimator_ = SimpleNamespace(predict=lambda binned: binned)
+        return tapped.predict(X)
+
+
+def is_scorecard(estimator: Any) -> bool:
+    return {"binning_process_", "estimator_"} <= getattr(estimator, "__dict__", {}).keys()
 
 
 def is_search(estimator: Any) -> bool:
@@ -59,6 +79,8 @@ def layers(model: Any, *, through_calibration: bool = False) -> Iterator[Any]:
             model = getattr(model, "estimator_", model.estimator)
         elif is_search(model):
             model = getattr(model, "best_estimator_", None)
+        elif is_scorecard(model):
+            model = model.estimator_
         elif through_calibration and isinstance(model, CalibratedClassifierCV):
             model = model.calibrated_classifiers_[0].estimator
         else:
@@ -83,6 +105,8 @@ def members(fitted: Any) -> list[tuple[str, Any]]:
 
 def transformers_of(layer: Any) -> list[Any]:
     """List the steps that a layer runs on rows before it hands them on."""
+    if is_scorecard(layer):
+        return [ScorecardBins(layer)]
     steps = layer.steps[:-1] if isinstance(layer, Pipeline) else []
     return [step for _, step in steps if transforms(step)]
 
