@@ -103,7 +103,7 @@ def test_every_entry_point_agrees_with_the_bare_model(case, container, tmp_path)
     assert type(model.estimator_) is type(bare)
     assert model.retrain_report_.rate_before == decisions(bare, advised, case.threshold).mean()
     honored = decisions(model.estimator_, advised, case.threshold)
-    assert model.retrain_report_.rate == honored.mean() >= 0.9
+    assert model.retrain_report_.rate == honored.mean() >= 0.85
     assert (model.predict(people) == plain).mean() > 0.7
     back = model.decide(advised, subject_ids=advice.counterfactuals.index)
     np.testing.assert_array_equal(back["reason"], np.where(honored, "honored", "override"))

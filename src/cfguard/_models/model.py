@@ -16,7 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from cfguard._models.fitting import Training, with_seed
 from cfguard._models.inputs import feature_names, groups_asked_for, predict_parameters
-from cfguard._models.nesting import OwnWrapper, deciding_wrapper, layers, wrapper_in
+from cfguard._models.nesting import (
+    OwnWrapper,
+    deciding_wrapper,
+    is_scorecard,
+    layers,
+    members,
+    wrapper_in,
+)
 from cfguard._models.parts import Cutoff, ModelParts, Threshold
 from cfguard._models.preprocessing import encoded_columns
 from cfguard._models.scores import favorable_scores, margins_of
@@ -82,6 +89,13 @@ class Model:
     def inner_parts(self) -> ModelParts:
         """The parts that show what kind of model it is: within its calibrator, if it has one."""
         return ModelParts.of(self.estimator, self.threshold, through_calibration=True)
+
+    @property
+    def refits_linearly(self) -> bool:
+        """Whether added rows move one linear boundary. They move a scorecard's bins too."""
+        is_single = len(members(self.parts.classifier)) <= 1
+        rebins = any(map(is_scorecard, layers(self.estimator)))
+        return is_single and not rebins and hasattr(self.inner_parts.classifier, "coef_")
 
     @property
     def has_probabilities(self) -> bool:

@@ -20,7 +20,6 @@ from sklearn.linear_model import LogisticRegression
 from cfguard._commitments.rows import CommitmentRows
 from cfguard._models.added_rows import Added
 from cfguard._models.model import Model
-from cfguard._models.nesting import is_scorecard, layers, members
 from cfguard._models.scores import turning_point
 from cfguard._retraining.budget import AccuracyBudget
 from cfguard._retraining.reweighting import Trial
@@ -80,9 +79,7 @@ class LogisticReweighting:
     def suits(plain: Model, n_commitments: int) -> bool:
         classifier = plain.inner_parts.classifier
         return (
-            # A calibrator's folds each have a boundary, and a scorecard's bins move in a refit.
-            len(members(plain.parts.classifier)) <= 1
-            and not any(map(is_scorecard, layers(plain.estimator)))
+            plain.refits_linearly
             and type(classifier) is LogisticRegression
             and classifier.coef_.shape[0] == 1
             and classifier.coef_.shape[1] <= min(MAX_FEATURES, MAX_CELLS / n_commitments)

@@ -95,7 +95,8 @@ class Reweighting:
             scale = _score_scale(scores, budget.plain_decisions == label)
             self._boundary[owed.labels == label], self._unit[owed.labels == label] = scale
         first = float(np.interp(crowding, CROWDING, FIRST_COUNTERWEIGHT))
-        self._counterweights = (first, COUNTERWEIGHT) if _can_bend(plain) else (0.0, 0.0)
+        # A linear model can't bend around the commitments, so a counterweight only costs refits.
+        self._counterweights = (0.0, 0.0) if plain.refits_linearly else (first, COUNTERWEIGHT)
         self._strength = np.full(n, np.interp(crowding, CROWDING, FIRST_STRENGTH))
         self._last_need = np.zeros(n)
         self._total = self._first_total = 0.0
@@ -155,12 +156,7 @@ def crowding_of(owed: CommitmentRows, plain: Model, trial: Trial, budget: Accura
     y = budget.sample.labels
     refused = (budget.plain_decisions == y) & ~pd.Series(y).isin(set(owed.labels)).to_numpy()
     crowding = (1 - trial.rate) * len(owed) / max(float(refused.mean()) * budget.n_rows, 1)
-    return crowding if crowding > CROWDING[0] and _can_bend(plain) else 0.0
-
-
-def _can_bend(plain: Model) -> bool:
-    """A linear model can't bend around the commitments, so a counterweight only costs refits."""
-    return not hasattr(plain.inner_parts.classifier, "coef_")
+    return crowding if crowding > CROWDING[0] and not plain.refits_linearly else 0.0
 
 
 def _is_grown_tree(plain: Model) -> bool:
