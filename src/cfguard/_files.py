@@ -32,7 +32,7 @@ def writing_whole(path: str | os.PathLike[str], *, private: bool = False) -> Ite
 def written(text: str, path: str | os.PathLike[str] | None) -> str:
     """Return a report's text. Given a path, also write it there."""
     if path is not None:
-        Path(path).write_text(text, encoding="utf-8")
+        Path(path).write_text(text, encoding="utf-8", errors="backslashreplace")
     return text
 
 

@@ -3,6 +3,7 @@
 from cfguard._audit.checks import CHECKS
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import RUBRIC_ROWS, Check, Dots, Exhibit, Finding, Lines, NotAssessed
+from cfguard._audit.reasons import Explanation
 
 __all__ = [
     "CHECKS",
@@ -11,6 +12,7 @@ __all__ = [
     "Check",
     "Dots",
     "Exhibit",
+    "Explanation",
     "Finding",
     "Lines",
     "NotAssessed",

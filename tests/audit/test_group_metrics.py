@@ -1,3 +1,6 @@
+import inspect
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,10 +12,13 @@ from scipy import stats
 from sklearn.metrics import accuracy_score, f1_score, precision_score
 
 from cfguard import group_metrics
-from cfguard._audit.contrasts import two_shares
+from cfguard._audit.checks import CHECKS
+from cfguard._audit.contrasts import ALPHA
 from cfguard._audit.findings import Check
+from cfguard._stats import rates
+from cfguard._stats.advice_cost import mean_costs
+from cfguard._stats.intervals import share_ratio, two_shares
 from cfguard._tables.groups import read_groups
-from cfguard.metrics import fairness
 from interval_coverage import coverage
 
 ORACLES = {
@@ -49,10 +55,10 @@ def test_metrics_equal_fairlearns(rows, weighted):
         np.testing.assert_allclose(ours["value"], expected.by_group[name])
         np.testing.assert_allclose(ours["overall"], expected.overall[name])
 
-    counts = fairness.confusion_counts(read_groups(groups, y[:, None]), y, decided, weights)
+    counts = rates.confusion_counts(read_groups(groups, y[:, None]), y, decided, weights)
     for name in ("demographic_parity", "equalized_odds", "equal_opportunity"):
         oracle = getattr(fairlearn, f"{name}_difference")
-        assert fairness.gap(name, counts) == pytest.approx(oracle(y, decided, **shared))
+        assert rates.gap(name, counts) == pytest.approx(oracle(y, decided, **shared))
 
 
 @pytest.mark.parametrize("options", [{}, {"weighted": True}, {"as_functions": True}])
@@ -75,8 +81,8 @@ def test_a_group_with_no_positives_has_an_undefined_rate(metric):
 
 def test_a_gap_over_an_undefined_rate_is_undefined():
     counts = np.array([[1, 1, 1, 1], [2, 2, 0, 0]])
-    assert np.isnan(fairness.gap("equalized_odds", counts))
-    assert fairness.gap("demographic_parity", counts) == 0
+    assert np.isnan(rates.gap("equalized_odds", counts))
+    assert rates.gap("demographic_parity", counts) == 0
 
 
 def test_a_metric_without_weights_sees_the_rows():
@@ -141,10 +147,10 @@ def test_audit_weights_rows_with_routing_on_and_off(fair, run, routing):
 
     with sklearn.config_context(enable_metadata_routing=routing):
         report = run(fair, sample_weight=weights, extra_checks=Check("note", "variety", note))
-    rates = report.tables["metrics by sex"].set_index(["metric", "group"])["value"]
+    found = report.tables["metrics by sex"].set_index(["metric", "group"])["value"]
     for sex in ("female", "male"):
         expected = np.average(approved[0], weights=weights * (X["sex"] == sex))
-        assert rates["selection_rate", sex] == pytest.approx(expected)
+        assert found["selection_rate", sex] == pytest.approx(expected)
     assert report.rubric["covered"].all()
 
 
@@ -161,3 +167,41 @@ def test_a_newcomers_mistakes_are_named(change, message):
     given = {"y_true": [0, 1, 0, 1], "y_pred": [0, 1, 1, 1], "sensitive_features": list("aabb")}
     with pytest.raises((ValueError, TypeError), match=message):
         group_metrics(**given | change, favorable_label=1)
+
+
+def test_a_rate_has_wilsons_interval():
+    decided = [1] * 3 + [0] * 17 + [1] * 10
+    found = group_metrics(
+        decided, decided, sensitive_features=["a"] * 20 + ["b"] * 10, favorable_label=1
+    ).loc["selection_rate"]
+    for group, hits, n in [("a", 3, 20), ("b", 10, 10)]:
+        expected = stats.binomtest(hits, n).proportion_ci(method="wilson")
+        assert found.loc[group, ["low", "high"]].tolist() == pytest.approx(expected, abs=1e-6)
+
+
+@given(st.integers(5, 60), st.integers(5, 300), st.floats(0, 1), st.floats(0.01, 1))
+def test_a_ratio_and_a_difference_agree_on_whether_shares_differ(n, n_other, share, other):
+    shares = np.array([round(share * n) / n]), n, np.array([other]), n_other
+    ratio, difference = share_ratio(*shares), two_shares(*shares)
+    assert ratio["low"] - 1e-9 <= ratio["value"] <= ratio["high"] + 1e-9
+    assert (ratio["high"] < 1) == (difference["high"] < 0)
+    assert (ratio["low"] > 1) == (difference["low"] > 0)
+
+
+@pytest.mark.parametrize("seed", [None, np.random.default_rng(1), np.random.RandomState(1)])
+def test_every_kind_of_random_state_is_taken(fair, run, seed):
+    shared = {"sensitive_features": list("aabb"), "favorable_label": 1, "random_state": seed}
+    assert len(group_metrics([1, 0, 1, 1], [1, 0, 0, 1], **shared, metrics=f1_score)) == 2
+    assert run(fair, checks="group_metrics", random_state=seed).tables
+
+
+def test_the_checks_together_raise_a_false_alarm_in_at_most_one_audit_of_twenty():
+    tests = re.compile(r"confirmed\(|ALPHA|less_discriminatory\(|real_gaps\(")
+    sources = [inspect.getsource(inspect.getmodule(check.run)) for check in CHECKS]
+    assert 0 < ALPHA * sum(bool(tests.search(source)) for source in sources) <= 0.05
+
+
+def test_a_group_left_without_advice_is_never_the_cheaper_one():
+    cost = pd.Series([0.1, np.nan, np.nan, 0.2, 0.8, np.nan])
+    means = mean_costs(cost, np.array([0, 0, 0, 1, 1, 2]), np.array([1, 1, 1, 1, 1, 0]))
+    assert means.to_dict() == pytest.approx({1: 0.5, 0: 1.7 / 3})

@@ -1,19 +1,29 @@
 """`audit`, and the report that it returns."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
+import numpy as np
 import pandas as pd
 
-from cfguard._audit import rubric, views
-from cfguard._audit.context import AuditContext
+from cfguard._audit import inputs, rubric, views
+from cfguard._audit.context import AuditContext, Explainer
 from cfguard._audit.findings import Result
-from cfguard._audit.inputs import read_inputs
 from cfguard._audit.reasons import Explanation, explain_applicant
 from cfguard._audit.record import record_of
-from cfguard._tables.groups import Bands
-from cfguard.metrics._by_group import Metrics
+from cfguard._files import written
+from cfguard._ledger.opening import LedgerLike, as_ledger
+from cfguard._models.model import Model
+from cfguard._seeds import RandomState, as_seed
+from cfguard._stats.by_group import DEFAULT_METRICS, Metrics, read_metrics
+from cfguard._stats.rates import rates_of
+from cfguard._tables.groups import Bands, read_attributes, sensitive_columns
+from cfguard._tables.labels import read_labels, require_same_labels
+from cfguard._tables.weights import read_weights
+from cfguard._times import When
+from cfguard._types import Classifier, Label, PerRow, SensitiveFeatures, Table
+from cfguard._validation import as_share
 
 
 class AuditReport:
@@ -43,7 +53,7 @@ class AuditReport:
         self.checks: pd.DataFrame = self._record.checks
         self.tables: dict[str, pd.DataFrame] = self._record.tables
 
-    def explain(self, applicant: Any) -> Explanation:
+    def explain(self, applicant: Hashable | Table) -> Explanation:
         """Give one applicant's principal reasons and advice.
 
         `applicant` is an index label of X (a position, for an array or a polars frame), or a
@@ -56,7 +66,7 @@ class AuditReport:
         path: str | Path | None = None,
         *,
         view: Literal["compliance", "engineer", "applicant"] | None = None,
-        applicant: Any = None,
+        applicant: Hashable | Table | None = None,
     ) -> str:
         """Return one self-contained page. Given a path, also write it there.
 
@@ -68,13 +78,13 @@ class AuditReport:
         if view and (view == "applicant") != (applicant is not None):
             raise ValueError("view='applicant' and applicant=<an index label of X> go together.")
         if applicant is not None:
-            return _written(views.applicant_page(self.explain(applicant)), path)
+            return written(views.applicant_page(self.explain(applicant)), path)
         shown = [view] if view else views.STAFF_VIEWS
-        return _written(views.staff_page(self._record, shown), path)
+        return written(views.staff_page(self._record, shown), path)
 
     def to_json(self, path: str | Path | None = None) -> str:
         """Return the whole report as strict JSON. Given a path, also write it there."""
-        return _written(views.as_json(self._record), path)
+        return written(views.as_json(self._record), path)
 
     def to_text(self) -> str:
         """Return the verdict, the rubric, and each error and warning, for a terminal."""
@@ -87,37 +97,31 @@ class AuditReport:
         return views.in_frame(self.to_html())
 
 
-def _written(text: str, path: str | Path | None) -> str:
-    if path is not None:
-        Path(path).write_bytes(text.encode(errors="backslashreplace"))
-    return text
-
-
 def audit(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Classifier,
+    X: Table,
+    y: PerRow,
     *,
-    sensitive_features: Any,
-    favorable_label: Any,
-    X_train: Any = None,
-    y_train: Any = None,
-    sensitive_features_train: Any = None,
-    X_raw: Any = None,
+    sensitive_features: SensitiveFeatures,
+    favorable_label: Label,
+    X_train: Table | None = None,
+    y_train: PerRow | None = None,
+    sensitive_features_train: SensitiveFeatures | None = None,
+    X_raw: Table | None = None,
     bands: Bands | None = None,
-    reference: Mapping[Hashable, Any] | None = None,
-    sample_weight: Any = None,
+    reference: inputs.Reference | None = None,
+    sample_weight: PerRow | None = None,
     metrics: Metrics | None = None,
     gap_metric: str = "demographic_parity",
     tolerance: float = 0.05,
-    explainer: Callable[[Any], Any] | None = None,
-    ledger: Any = None,
-    as_of: Any = None,
-    checks: rubric.Selection | None = None,
-    extra_checks: rubric.Selection = (),
+    explainer: Explainer | None = None,
+    ledger: LedgerLike | None = None,
+    as_of: When = None,
+    checks: rubric.CheckChoice | None = None,
+    extra_checks: rubric.CheckChoice = (),
     show_individuals: bool = False,
     n_jobs: int | None = None,
-    random_state: int = 0,
+    random_state: RandomState = 0,
 ) -> AuditReport:
     """Audit a fitted classifier against the nine rows of the fairness rubric.
 
@@ -158,7 +162,7 @@ def audit(
         Also report the explained people's weights, and the rates of groups under five rows.
     n_jobs : int
         Refits run through joblib.
-    random_state : int
+    random_state : int, Generator, RandomState or None
 
     Examples
     --------
@@ -172,28 +176,53 @@ def audit(
     'not assessed'
     """
     chosen = rubric.choose(checks, extra_checks)
-    context = read_inputs(
-        model,
-        X,
-        y,
-        sensitive_features=sensitive_features,
-        favorable_label=favorable_label,
-        X_train=X_train,
-        y_train=y_train,
-        sensitive_features_train=sensitive_features_train,
-        X_raw=X_raw,
-        bands=bands,
-        reference=reference,
-        sample_weight=sample_weight,
-        metrics=metrics,
+    rates_of(gap_metric)
+    tolerance = as_share(tolerance, "tolerance", exclusive=True)
+    if explainer is not None and not callable(explainer):
+        raise TypeError("explainer must be a function from rows of X to one weight for each value.")
+    given = inputs.read_table(X)
+    labels = read_labels(y, given.index, "y").reset_index(drop=True)
+    audited = Model.of(inputs.own_copy(model), X)
+    audited.require_favorable(favorable_label, labels.unique())
+    columns = sensitive_columns(sensitive_features, X)
+    attributes = read_attributes(columns, X, bands)
+    inputs.check_attributes(attributes)
+
+    seed = as_seed(random_state)
+    predictor, frame, own_columns = inputs.prepare_model(audited, X, columns, favorable_label, seed)
+    decisions = predictor.labels(frame)
+    require_same_labels(audited.classes, pd.unique(decisions), labels.unique())
+    training = None
+    if any(part is not None for part in (X_train, y_train, sensitive_features_train)):
+        groups = inputs.training_groups(
+            attributes, columns, given, X_train, sensitive_features_train
+        )
+        training = inputs.read_training(predictor, X_train, y_train, groups)
+        require_same_labels(audited.classes, pd.unique(decisions), training.y.unique(), "y_train")
+
+    context = AuditContext(
+        predictor=predictor,
+        X=frame,
+        index=given.index,
+        raw=inputs.read_raw(frame, X_raw, given.index),
+        y=labels,
+        actual=(labels == favorable_label).to_numpy(bool),
+        accepted=np.asarray(decisions == favorable_label, dtype=bool),
+        scores=predictor.scores(frame),
+        weights=read_weights(sample_weight, given.index),
+        attributes=attributes,
+        intersections=inputs.intersections_of(attributes),
+        own_columns=own_columns,
+        training=training,
+        reference=inputs.read_reference(reference or {}, attributes),
+        metrics=read_metrics(DEFAULT_METRICS if metrics is None else metrics),
         gap_metric=gap_metric,
         tolerance=tolerance,
         explainer=explainer,
-        ledger=ledger,
+        ledger=None if ledger is None else as_ledger(ledger),
         as_of=as_of,
         show_individuals=show_individuals,
         n_jobs=n_jobs,
-        random_state=random_state,
     )
     results = [rubric.run_check(check, context) for check in chosen]
     return AuditReport(context, results + rubric.judge_communication(results))

@@ -3,20 +3,23 @@
 import zlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from cfguard._audit.findings import NotAssessed
 from cfguard._audit.predictor import Predictor
-from cfguard._tables.groups import Groups
-from cfguard.metrics._by_group import Metric
+from cfguard._ledger.opening import LedgerLike
+from cfguard._stats.by_group import Metric
+from cfguard._tables.groups import FEWEST_SHOWN, Groups
+from cfguard._times import When
+from cfguard._types import Classifier, Table
 
 T = TypeVar("T")
+# Takes rows of X in their own container, and returns a weight for each value.
+Explainer: TypeAlias = Callable[..., Table]
 
-# Figures about fewer people than this would tell of individuals.
-FEWEST_SHOWN = 5
 # Checks that call or fit a model for each group take the largest groups.
 MOST_GROUPS_PROBED = 20
 
@@ -59,7 +62,7 @@ class AuditContext:
     actual: np.ndarray
     accepted: np.ndarray
     scores: np.ndarray
-    weights: np.ndarray | None
+    weights: np.ndarray
     attributes: tuple[Groups, ...]
     intersections: tuple[Groups, ...]
     own_columns: Mapping[str, Hashable]
@@ -68,15 +71,15 @@ class AuditContext:
     metrics: Mapping[str, Metric]
     gap_metric: str
     tolerance: float
-    explainer: Callable[[Any], Any] | None
-    ledger: Any
-    as_of: Any
+    explainer: Explainer | None
+    ledger: LedgerLike | None
+    as_of: When
     show_individuals: bool
     n_jobs: int | None
-    _shared: dict[Any, Any] = field(default_factory=dict)
+    _shared: dict[Callable, Any] = field(default_factory=dict)
 
     @property
-    def model(self) -> Any:
+    def model(self) -> Classifier:
         return self.predictor.model.estimator
 
     @property
@@ -86,6 +89,10 @@ class AuditContext:
     @property
     def fewest_shown(self) -> int:
         return 1 if self.show_individuals else FEWEST_SHOWN
+
+    def attributes_besides(self, column: Hashable) -> list[Groups]:
+        """Return the attributes, but for the one that this column holds."""
+        return [groups for groups in self.attributes if column != self.own_columns.get(groups.name)]
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Return a generator whose draws don't depend on which other checks run."""

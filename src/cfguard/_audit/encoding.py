@@ -7,9 +7,9 @@ import pandas as pd
 from pandas.api import types
 
 from cfguard._audit.context import AuditContext, largest
-from cfguard._tables.groups import Groups
-from cfguard._values import as_floats
-from cfguard.metrics._by_group import SMALL_GROUP
+from cfguard._tables.encoding import Encoding
+from cfguard._tables.groups import SMALL_GROUP, Groups
+from cfguard._values import as_floats, holds_numbers
 
 MOST_ROWS_MODELED = 20_000
 MOST_CELLS_MODELED = 10_000_000
@@ -26,17 +26,17 @@ def modeled_groups(groups: Groups, rows: np.ndarray) -> list[int]:
 
 
 def numbers_of(values: pd.Series) -> np.ndarray | None:
-    """Return a column of amounts or times as floats, with NaN for gaps; None for categories."""
+    """Return a column of amounts or times as floats, NaN where missing; None for categories."""
     if values.dtype.kind in "mM":
         return as_floats((values - values.min()).dt.total_seconds())
-    if types.infer_dtype(values) not in ("integer", "floating", "mixed-integer-float", "decimal"):
+    if not holds_numbers(values):
         return None
     numbers = as_floats(values)
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 def level_codes(values: pd.Series) -> np.ndarray:
-    """Number a column's distinct values, the most common first. A gap is a value like any other."""
+    """Number a column's distinct values, the most common first, missing included."""
     hashable = values.astype(str) if types.is_object_dtype(values) else values
     codes, _ = pd.factorize(hashable, use_na_sentinel=False)
     return np.argsort(np.argsort(-np.bincount(codes), kind="stable"))[codes]
@@ -60,7 +60,7 @@ def binned(values: pd.Series, n_bins: int) -> np.ndarray:
 def design(
     frame: pd.DataFrame, most_terms: int, *, curves: bool = False
 ) -> dict[Hashable, np.ndarray]:
-    """Encode each column as a block: amounts standardized, levels and gaps as indicators.
+    """Encode each column as a block: its `Encoding`, and an indicator if any value is missing.
 
     With `curves`, amounts also get hinges, so that a linear model can follow a bend.
     """
@@ -68,16 +68,12 @@ def design(
     blocks = {}
     for name, values in frame.items():
         numbers = numbers_of(values)
-        if numbers is None or np.isnan(numbers).all():
-            codes = level_codes(values)
-            blocks[name] = (codes[:, None] == np.arange(min(terms, codes.max() + 1))).astype(float)
-            continue
-        gaps = np.isnan(numbers)
-        filled = np.where(gaps, np.nanmedian(numbers), numbers)
-        scaled = (filled - filled.mean()) / (filled.std() or 1)
-        parts = [scaled, gaps] if gaps.any() else [scaled]
-        if curves:
-            knots = np.quantile(scaled, np.linspace(0, 1, min(terms, 8))[1:-1])
-            parts += [np.maximum(scaled - knot, 0) for knot in np.unique(knots)]
+        known = values.astype(str).where(values.notna()) if numbers is None else pd.Series(numbers)
+        is_amount = numbers is not None and bool(known.notna().any())
+        encoded = Encoding.learn(known, is_amount, terms)(known)
+        parts = [encoded, known.isna().to_numpy()] if known.hasnans else [encoded]
+        if curves and is_amount:
+            knots = np.quantile(encoded, np.linspace(0, 1, min(terms, 8))[1:-1])
+            parts += [np.maximum(encoded - knot, 0) for knot in np.unique(knots)]
         blocks[name] = np.column_stack(parts)
     return blocks

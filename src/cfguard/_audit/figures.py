@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cfguard._audit.findings import Dots, Exhibit, Lines
+from cfguard._tables.groups import SMALL_GROUP
 from cfguard._values import as_floats, as_python
 
 MOST_DOTS, MOST_PANELS, MOST_LINES, LONGEST_TEXT = 15, 12, 5, 120
@@ -142,7 +143,7 @@ def _most_telling(rows: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def _scale(rows: pd.DataFrame, percent: bool) -> Scale:
     # A tiny group's interval runs off the plot, so that it doesn't squeeze all the others.
-    sure = rows[rows["n"] >= 30] if "n" in rows else rows
+    sure = rows[rows["n"] >= SMALL_GROUP] if "n" in rows else rows
     columns = [rows["value"], rows["line"], sure["low"], sure["high"]]
     origin = [0.0] if rows["line"].isna().all() else []
     return Scale.around(np.concatenate([*map(as_floats, columns), origin]), percent)

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from math import nan
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from cfguard._audit.context import AuditContext
 
 RUBRIC_ROWS = (
     "imbalanced_data",
@@ -104,7 +106,7 @@ class Check:
 
     name: str
     rubric_row: str
-    run: Callable[[Any], Iterable[Finding | Exhibit] | None]
+    run: Callable[["AuditContext"], Iterable[Finding | Exhibit] | None]
     _: KW_ONLY
     method: str = ""
     kind: str | None = None

@@ -5,136 +5,61 @@ from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
-from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from cfguard._audit.context import AuditContext, TrainingData
+from cfguard._audit.context import TrainingData
 from cfguard._audit.predictor import Predictor
-from cfguard._ledger import as_ledger
 from cfguard._models.inputs import groups_asked_for
 from cfguard._models.model import Model
-from cfguard._seeds import as_seed
 from cfguard._tables.frames import as_frame, container_of
 from cfguard._tables.groups import (
-    Bands,
     Groups,
     intersect,
     label_of,
-    read_attributes,
     sensitive_columns,
     split,
 )
-from cfguard._tables.labels import read_labels, require_same_labels
-from cfguard._tables.schema import Schema
-from cfguard._validation import as_share
-from cfguard._values import same_values
+from cfguard._tables.labels import read_labels
+from cfguard._types import Label, Table
+from cfguard._values import is_number, same_values
 from cfguard._wording import shorten
-from cfguard.metrics import fairness
-from cfguard.metrics._by_group import (
-    DEFAULT_METRICS,
-    Metrics,
-    read_metrics,
-    read_row_weights,
-)
 
 MAX_COLUMNS = 2000
 MAX_ATTRIBUTES = 8
+# Shares by attribute and group. With one attribute, those by group will do.
+Reference: TypeAlias = Mapping[Hashable, Mapping[Hashable, float] | pd.Series | float]
 
 
-def read_inputs(
-    model: Any,
-    X: Any,
-    y: Any,
-    *,
-    sensitive_features: Any,
-    favorable_label: Any,
-    X_train: Any,
-    y_train: Any,
-    sensitive_features_train: Any,
-    X_raw: Any,
-    bands: Bands | None,
-    reference: Mapping[Hashable, Any] | None,
-    sample_weight: Any,
-    metrics: Metrics | None,
-    gap_metric: str,
-    tolerance: float,
-    ledger: Any,
-    random_state: int,
-    **options: Any,
-) -> AuditContext:
-    """Check `audit`'s arguments, and ask the model for its decisions."""
-    _check_options(gap_metric, tolerance, options["explainer"])
+def read_table(X: Table) -> pd.DataFrame:
     given = as_frame(X)
     if given.empty or given.shape[1] > MAX_COLUMNS:
         raise ValueError(
             f"X has the shape {given.shape}, but an audit takes at least one row and from 1 to "
             f"{MAX_COLUMNS:,} columns."
         )
-    labels = read_labels(y, given.index, "y").reset_index(drop=True)
-    audited = Model.of(_own_copy(model), X)
-    audited.require_favorable(favorable_label, labels.unique())
-    columns = sensitive_columns(sensitive_features, X)
-    attributes = read_attributes(columns, X, bands)
-    _check_attributes(attributes)
+    return given
 
-    schema = audited.require_schema()
-    frame = schema.conform(X).reset_index(drop=True)
+
+def prepare_model(
+    model: Model, X: Table, columns: Mapping[str, pd.Series], favorable_label: Label, seed: int
+) -> tuple[Predictor, pd.DataFrame, dict[str, Hashable]]:
+    """Return the model ready to call, its inputs, and the input that holds each attribute."""
+    frame = model.require_schema().conform(X).reset_index(drop=True)
     own_columns = _own_columns(columns, frame, named=container_of(X) != "numpy")
-    asked_for = groups_asked_for(model, columns)
+    asked_for = groups_asked_for(model.estimator, columns)
     for name in asked_for:
         if name not in own_columns:
             frame[name], own_columns[name] = columns[name].array, name
-    predictor = Predictor(
-        audited,
-        favorable_label,
-        as_seed(random_state),
-        [own_columns[name] for name in asked_for],
-    )
-    decisions = predictor.labels(frame)
-    require_same_labels(audited.classes, pd.unique(decisions), labels.unique())
+    predictor = Predictor(model, favorable_label, seed, [own_columns[name] for name in asked_for])
     head = frame.head(2000)
-    reseeded = replace(predictor, seed=predictor.seed ^ 1)
-    is_random = bool((predictor.labels(head) != reseeded.labels(head)).any())
-
-    training = None
-    if any(part is not None for part in (X_train, y_train, sensitive_features_train)):
-        groups = _training_groups(attributes, columns, given, X_train, sensitive_features_train)
-        training = _training(predictor, schema, X_train, y_train, groups)
-        require_same_labels(audited.classes, pd.unique(decisions), training.y.unique(), "y_train")
-    return AuditContext(
-        predictor=replace(predictor, is_random=is_random),
-        X=frame,
-        index=given.index,
-        raw=_raw(frame, X_raw, given.index),
-        y=labels,
-        actual=(labels == favorable_label).to_numpy(bool),
-        accepted=np.asarray(decisions == favorable_label, dtype=bool),
-        scores=predictor.scores(frame),
-        weights=read_row_weights(sample_weight, given.index),
-        attributes=attributes,
-        intersections=_intersections(attributes),
-        own_columns=own_columns,
-        training=training,
-        reference=_reference(reference or {}, attributes),
-        metrics=read_metrics(DEFAULT_METRICS if metrics is None else metrics),
-        gap_metric=gap_metric,
-        tolerance=tolerance,
-        ledger=None if ledger is None else as_ledger(ledger),
-        **options,
-    )
+    is_random = (predictor.labels(head) != replace(predictor, seed=seed ^ 1).labels(head)).any()
+    return replace(predictor, is_random=bool(is_random)), frame, own_columns
 
 
-def _check_options(gap_metric: str, tolerance: Any, explainer: Any) -> None:
-    fairness.rates_of(gap_metric)
-    as_share(tolerance, "tolerance", exclusive=True)
-    if explainer is not None and not callable(explainer):
-        raise TypeError("explainer must be a function from rows of X to one weight for each value.")
-
-
-def _check_attributes(attributes: tuple[Groups, ...]) -> None:
+def check_attributes(attributes: tuple[Groups, ...]) -> None:
     if len(attributes) > MAX_ATTRIBUTES:
         raise ValueError(
             f"sensitive_features has {len(attributes)} attributes, and the limit is "
@@ -148,7 +73,7 @@ def _check_attributes(attributes: tuple[Groups, ...]) -> None:
             )
 
 
-def _own_copy(model: Any) -> Any:
+def own_copy(model: Any) -> Any:
     """Copy the model, since predicting may advance a generator that it holds."""
     try:
         return copy.deepcopy(model)
@@ -171,7 +96,7 @@ def _own_columns(
     return found
 
 
-def _training_groups(
+def training_groups(
     attributes: tuple[Groups, ...],
     columns: Mapping[str, pd.Series],
     X: pd.DataFrame,
@@ -203,17 +128,13 @@ def _training_groups(
     )
 
 
-def _training(
-    predictor: Predictor,
-    schema: Schema,
-    X_train: Any,
-    y_train: Any,
-    attributes: tuple[Groups, ...],
+def read_training(
+    predictor: Predictor, X_train: Any, y_train: Any, attributes: tuple[Groups, ...]
 ) -> TrainingData:
     if X_train is None or y_train is None:
         raise ValueError("Pass X_train and y_train together, or neither.")
     try:
-        frame = schema.conform(X_train)
+        frame = predictor.model.require_schema().conform(X_train)
         labels = read_labels(y_train, frame.index, "y_train").reset_index(drop=True)
     except ValueError as error:
         raise ValueError(f"The training data doesn't fit the audited data: {error}") from None
@@ -221,7 +142,7 @@ def _training(
     return TrainingData(frame.reset_index(drop=True), labels, actual, attributes)
 
 
-def _raw(frame: pd.DataFrame, X_raw: Any, index: pd.Index) -> pd.DataFrame:
+def read_raw(frame: pd.DataFrame, X_raw: Any, index: pd.Index) -> pd.DataFrame:
     if X_raw is None:
         return frame
     raw = as_frame(X_raw)
@@ -234,7 +155,7 @@ def _raw(frame: pd.DataFrame, X_raw: Any, index: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(dict(frame.items()) | dict(raw.reset_index(drop=True).items()))
 
 
-def _intersections(attributes: tuple[Groups, ...]) -> tuple[Groups, ...]:
+def intersections_of(attributes: tuple[Groups, ...]) -> tuple[Groups, ...]:
     """Return each pair of attributes, and all of them together, unless too finely split."""
     found = []
     for chosen in [*combinations(attributes, 2), *([attributes] if len(attributes) > 2 else [])]:
@@ -243,7 +164,7 @@ def _intersections(attributes: tuple[Groups, ...]) -> tuple[Groups, ...]:
     return tuple(found)
 
 
-def _reference(
+def read_reference(
     reference: Mapping[Hashable, Any], attributes: tuple[Groups, ...]
 ) -> dict[str, dict[str, float]]:
     """Read each attribute's shares or counts in the population, as shares."""
@@ -258,7 +179,7 @@ def _reference(
                 f"({shorten(known)}) to shares, as in {{'sex': {{'female': 0.51, ...}}}}."
             )
         shares = {label_of(label): amount for label, amount in amounts.items()}
-        if not all(isinstance(v, Real) and 0 < float(v) < np.inf for v in shares.values()):
+        if not all(is_number(v) and 0 < float(v) < np.inf for v in shares.values()):
             raise ValueError(f"reference[{name!r}] must hold positive shares or counts: {shares}.")
         needed = [label for label in known[str(name)].labels if label != label_of(None)]
         if absent := [label for label in needed if label not in shares]:

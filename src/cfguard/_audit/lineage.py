@@ -30,15 +30,10 @@ class Trace:
     processed: np.ndarray
 
 
-def preprocess(context: AuditContext, frame: pd.DataFrame) -> Any:
-    """Return rows as the classifier receives them."""
-    with seeded(context.predictor.seed):
-        return context.predictor.model.transform(frame[context.predictor.columns])
-
-
 def processed_matrix(context: AuditContext, frame: pd.DataFrame) -> Any:
-    """Return `preprocess` as a dense or sparse matrix of floats, where equal means equal."""
-    data = preprocess(context, frame)
+    """Return the classifier's inputs as dense or sparse floats, where equal means equal."""
+    with seeded(context.predictor.seed):
+        data = context.predictor.model.transform(frame[context.predictor.columns])
     if sparse.issparse(data):
         return sparse.csr_array(data)
     table = as_frame(data)

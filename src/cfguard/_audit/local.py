@@ -1,4 +1,4 @@
-"""Local explanations by LIME, made repeatable and safe for text and gaps.
+"""Local explanations by LIME, made repeatable and safe for text and missing values.
 
 A neighbor of a person keeps some of their values, and takes the others from real rows. lime fits
 its weighted linear surrogate to the neighbors' scores, so a column's weight is how much the
@@ -20,7 +20,7 @@ MOST_COLUMNS_EXPLAINED = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Neighborhood:
+class Neighbors:
     """Which of a person's values in `columns` each neighbor keeps, and its mean score."""
 
     columns: list[Hashable]
@@ -35,7 +35,7 @@ def neighborhoods(
     n_runs: int,
     n_neighbors: int,
     n_donors: int,
-) -> list[list[Neighborhood]]:
+) -> list[list[Neighbors]]:
     """Draw `n_runs` independent neighborhoods of each person.
 
     The draws are the same for everyone, so an explanation doesn't depend on who else is explained.
@@ -63,7 +63,7 @@ def neighborhoods(
     scores = context.predictor.on_variants(context.predictor.scores, table, variants())
     return [
         [
-            Neighborhood(columns, kept, next(scores).reshape(n_neighbors, -1).mean(axis=1))
+            Neighbors(columns, kept, next(scores).reshape(n_neighbors, -1).mean(axis=1))
             for kept, _ in runs
         ]
         for columns in chosen
@@ -110,7 +110,7 @@ def _screen(
     return [[columns[j] for j in np.sort(each)] for each in top]
 
 
-def lime_weights(neighborhood: Neighborhood) -> pd.Series:
+def lime_weights(neighborhood: Neighbors) -> pd.Series:
     """Fit LIME's surrogate, with its usual kernel, and return each column's weight."""
     from lime.lime_base import LimeBase
 
@@ -129,7 +129,7 @@ def lime_weights(neighborhood: Neighborhood) -> pd.Series:
     return pd.Series(in_order, index=pd.Index(neighborhood.columns, dtype=object)).round(9)
 
 
-def fidelity(weights: pd.Series, fresh: Neighborhood) -> float:
+def fidelity(weights: pd.Series, fresh: Neighbors) -> float:
     """Return the share of the variance among fresh neighbors that an explanation accounts for."""
     predicted = fresh.kept @ weights.reindex(fresh.columns, fill_value=0.0).to_numpy()
     flat = [np.ptp(values) < 1e-9 for values in (predicted, fresh.scores)]

@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from cfguard._models.model import Model
 from cfguard._seeds import seeded
+from cfguard._types import Label
 
 MAX_CELLS_PER_CALL = 4_000_000
 
@@ -22,7 +23,7 @@ class Predictor:
     """The audited model, called on pandas frames."""
 
     model: Model
-    favorable_label: Any
+    favorable_label: Label
     seed: int
     # For a model such as fairlearn's ThresholdOptimizer, whose `predict` needs the groups.
     group_columns: list[Hashable]
@@ -84,7 +85,7 @@ def _batches(variants: Iterable[Variant], most_rows: int) -> Iterator[list[Varia
 
 
 def _assemble(frame: pd.DataFrame, batch: Sequence[Variant]) -> pd.DataFrame:
-    """Build rows only from values that the table holds, so dtypes, text and gaps are all safe."""
+    """Build rows only from values that the table holds, so dtypes, text and NaN are all safe."""
     table = frame.take(np.concatenate([rows for rows, _ in batch])).reset_index(drop=True)
     for column in dict.fromkeys(column for _, swapped in batch for column in swapped):
         donors = np.concatenate([swapped.get(column, rows) for rows, swapped in batch])

@@ -1,6 +1,5 @@
 """One applicant's decision, its principal reasons, and what they could do about it."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import NotAssessed
 from cfguard._tables.schema import Schema
 from cfguard._values import as_python
-from cfguard._wording import describe_change
+from cfguard._wording import column_in_words
 
 MOST_REASONS = 4
 # A reason carries at least this share of the explanation, in each independent run.
@@ -83,14 +82,4 @@ def _advice(context: AuditContext, person: pd.DataFrame) -> str | None:
         advice = advise(context, person)
     except NotAssessed:
         return None
-    said = [
-        "which will " * change.follows
-        + describe_change(spoken(change.feature), change.current, change.advised)
-        for change in advice.to_frame().itertuples()
-    ]
-    return "; ".join(said) or None
-
-
-def spoken(column: Hashable) -> str:
-    """Name a column for an applicant."""
-    return column.replace("_", " ") if isinstance(column, str) else f"column {column}"
+    return str(advice.to_text(name_column=column_in_words).iloc[0]) if advice.found[0] else None

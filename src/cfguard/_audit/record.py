@@ -12,7 +12,9 @@ import pandas as pd
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Exhibit, Result
 from cfguard._audit.rubric import findings_table, rubric_table
+from cfguard._tables.hashing import row_hashes
 from cfguard._values import as_python
+from cfguard._wording import count
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,20 +45,20 @@ class Record:
 
     @property
     def verdict(self) -> str:
-        counts = [
-            f"{n} {level}{'s' * (n != 1)}"
-            for level in ("error", "warning")
-            if (n := int(self.rubric[f"{level}s"].sum()))
-        ]
+        counts = " and ".join(problems(*self.rubric[["errors", "warnings"]].sum()))
         opening = {
-            "error": f"Fails: {' and '.join(counts)}.",
-            "warning": f"Needs review: {' and '.join(counts)}.",
+            "error": f"Fails: {counts}.",
+            "warning": f"Needs review: {counts}.",
             "incomplete": "Incomplete: no warning in what was assessed.",
             "ok": "No fault found.",
         }[self.level]
         return (
             f"{opening} {self.rubric['covered'].sum()} of {len(self.rubric)} rubric rows covered."
         )
+
+
+def problems(errors: int, warnings: int) -> list[str]:
+    return [count(n, noun) for n, noun in ((errors, "error"), (warnings, "warning")) if n]
 
 
 def record_of(context: AuditContext, results: Sequence[Result]) -> Record:
@@ -84,7 +86,7 @@ def _facts(context: AuditContext) -> dict[str, Any]:
         "rows": len(context.X),
         "columns": len(context.predictor.columns),
         "training_rows": len(context.training.X) if context.training else None,
-        "weighted": context.weights is not None,
+        "weighted": bool((context.weights != 1).any()),
         "favorable_label": as_python(context.predictor.favorable_label),
         "sensitive_features": [groups.name for groups in context.attributes],
         "approved": float(np.average(context.accepted, weights=context.weights)),
@@ -105,7 +107,7 @@ def _hashes(context: AuditContext) -> dict[str, str]:
         ),
         "decisions": pd.Series(context.accepted),
     }
-    if context.weights is not None:
+    if (context.weights != 1).any():
         parts["sample_weight"] = pd.Series(context.weights)
     if context.training:
         parts |= {"X_train": context.training.X, "y_train": context.training.y}
@@ -113,8 +115,5 @@ def _hashes(context: AuditContext) -> dict[str, str]:
 
 
 def _sha256(data: pd.DataFrame | pd.Series) -> str:
-    digest = hashlib.sha256(repr(list(getattr(data, "columns", ()))).encode())
-    for _, values in pd.DataFrame(data).items():
-        hashable = values.astype(str) if values.dtype == object else values
-        digest.update(pd.util.hash_pandas_object(hashable, index=False).to_numpy().tobytes())
-    return digest.hexdigest()
+    table = data if isinstance(data, pd.DataFrame) else data.to_frame("values")
+    return hashlib.sha256(row_hashes(table, exact=True).astype("<u8").tobytes()).hexdigest()

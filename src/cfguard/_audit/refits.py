@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,17 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from cfguard._audit.context import AuditContext, largest
-from cfguard._audit.contrasts import ALPHA, confirmed, estimate, stack
+from cfguard._audit.contrasts import ALPHA, confirmed, naming, stack
 from cfguard._audit.encoding import modeled_rows
 from cfguard._audit.findings import Dots, Exhibit, NotAssessed
 from cfguard._audit.predictor import Predictor
 from cfguard._seeds import seeded
-from cfguard._tables.groups import Groups
+from cfguard._stats.by_group import everyone_else
+from cfguard._stats.intervals import estimate, resample_counts
+from cfguard._stats.paired import confusions, paired_counts
+from cfguard._stats.rates import gap, rate, rates_of
+from cfguard._tables.groups import SMALL_GROUP, Groups
 from cfguard._workers import staying_on_this_worker
-from cfguard.metrics import fairness
-from cfguard.metrics._by_group import SMALL_GROUP
 
 MOST_TRAINING_ROWS = 10_000
 MOST_TRAINING_CELLS = 2_000_000
@@ -85,13 +88,14 @@ def compare(
     """
     rows = modeled_rows(context)
     before = context.accepted[rows] if before is None else before
-    actual, weights = context.actual[rows], context.weights
-    weights = None if weights is None else weights[rows]
+    actual, weights = context.actual[rows], context.weights[rows]
     tables = []
     for name, after in others.items():
         accuracy, old = (np.average(each == actual, weights=weights) for each in (after, before))
         for groups in context.attributes:
-            table = _closed(context, groups, rows, 4 * actual + 2 * before + after, weights)
+            count = partial(paired_counts, groups.codes[rows], actual, before, after)
+            counts, squares = (count(each, len(groups.labels)) for each in (weights, weights**2))
+            table = _closed(context, groups, counts, squares)
             tables.append(table.assign(model=name, accuracy=accuracy, accuracy_before=old))
     if not (table := stack(tables)).size:
         raise NotAssessed(f"No group of {SMALL_GROUP} rows or more does worse than the rest.")
@@ -99,50 +103,32 @@ def compare(
 
 
 def _closed(
-    context: AuditContext,
-    groups: Groups,
-    rows: np.ndarray,
-    cells: np.ndarray,
-    weights: np.ndarray | None,
+    context: AuditContext, groups: Groups, counts: np.ndarray, squares: np.ndarray
 ) -> pd.DataFrame:
+    """Measure each large group's gap to everyone else, before and after, from paired counts."""
     codes = largest(groups, SMALL_GROUP)
-
-    def count(weights: np.ndarray | None) -> np.ndarray:
-        each = np.bincount(8 * groups.codes[rows] + cells, weights, 8 * len(groups.labels))
-        inside = each.reshape(-1, 8).astype(float)
-        return np.stack([inside[codes], (inside.sum(axis=0) - inside[codes]).clip(0)], axis=1)
-
-    counts = count(weights)
-    squares = None if weights is None else count(weights**2)
-    drawn = fairness.resample_counts(counts, 400, context.rng("compare"), squares)
+    counts, squares = (np.stack([c, everyone_else(c)], axis=1)[codes] for c in (counts, squares))
+    cells = (len(codes), 2, 8)
+    drawn = resample_counts(
+        counts.reshape(cells), squares.reshape(cells), 400, context.rng("compare")
+    )
     (before, after), (drawn_before, drawn_after) = (
-        [fairness.gap(context.gap_metric, each) for each in _margins(joint)]
-        for joint in (counts, drawn)
+        [gap(context.gap_metric, each) for each in confusions(joint)]
+        for joint in (counts, drawn.reshape(len(drawn), *counts.shape))
     )
     shortfall = sum(
-        np.diff(fairness.rate(rate, _margins(counts)[0]), axis=-1)[:, 0]
-        * (-1 if rate == "false_negative_rate" else 1)
-        for rate in fairness.rates_of(context.gap_metric)
+        np.diff(rate(name, confusions(counts)[0]), axis=-1)[:, 0]
+        * (-1 if name == "false_negative_rate" else 1)
+        for name in rates_of(context.gap_metric)
     )
-    table = pd.DataFrame(
-        {
-            "attribute": groups.name,
-            "group": [groups.labels[code] for code in codes],
-            "gap_before": before,
-            "gap_p": estimate(before, drawn_before.std(axis=0))["p"],
-            "gap": after,
-            "gap_error": drawn_after.std(axis=0),
-        }
-        | estimate(before - after, (drawn_before - drawn_after).std(axis=0))
-    )
-    return table[np.asarray(shortfall) >= 0]
-
-
-def _margins(joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Split counts by (label, decision before, decision after) into two confusion tables."""
-    cube = joint.reshape(*joint.shape[:-1], 2, 2, 2)
-    shape = (*joint.shape[:-1], 4)
-    return cube.sum(axis=-1).reshape(shape), cube.sum(axis=-2).reshape(shape)
+    gaps = {
+        "gap_before": before,
+        "gap_p": estimate(before, drawn_before.std(axis=0))["p"],
+        "gap": after,
+        "gap_error": drawn_after.std(axis=0),
+    }
+    closed = estimate(before - after, (drawn_before - drawn_after).std(axis=0))
+    return pd.DataFrame(naming(groups, codes) | gaps | closed)[np.asarray(shortfall) >= 0]
 
 
 def real_gaps(table: pd.DataFrame, tolerance: float) -> pd.DataFrame:
@@ -182,15 +168,15 @@ def trade(row: Any) -> str:
 def exhibit(name: str, title: str, table: pd.DataFrame, baseline: str = AUDITED) -> Exhibit:
     """Show each model's gap for the worst-off group of each attribute, beside its accuracy."""
     shown = pd.concat(worst_off(table))
-    gap = estimate(shown["gap"], shown["gap_error"])
+    each = estimate(shown["gap"], shown["gap_error"])
     columns = {
         "gap_for": shown["attribute"] + " = " + shown["group"],
         "model": shown["model"],
         "accuracy": shown["accuracy"],
         "label": shown["model"] + shown["accuracy"].map(", {:.1%} accurate".format),
-        "value": gap["value"],
-        "low": gap["low"].clip(lower=0),
-        "high": gap["high"],
+        "value": each["value"],
+        "low": each["low"].clip(lower=0),
+        "high": each["high"],
         baseline.replace(" ", "_"): shown["gap_before"],
     }
     plot = Dots("label", panel="gap_for", reference=baseline.replace(" ", "_"))

@@ -18,6 +18,7 @@ from cfguard._audit.findings import (
     NotAssessed,
     Result,
 )
+from cfguard._wording import count, did_you_mean
 
 FEWEST_KINDS = 3
 FINDING_COLUMNS = [
@@ -25,10 +26,10 @@ FINDING_COLUMNS = [
     *("message", "action", "value", "low", "high"),
 ]
 
-Selection = str | Check | Iterable[str | Check]
+CheckChoice = str | Check | Iterable[str | Check]
 
 
-def choose(checks: Selection | None, extra_checks: Selection) -> list[Check]:
+def choose(checks: CheckChoice | None, extra_checks: CheckChoice) -> list[Check]:
     """Resolve the names of rows and of built-in checks. None stands for all built-in checks."""
     chosen: dict[str, Check] = {}
     for selection in (CHECKS if checks is None else checks, extra_checks):
@@ -51,10 +52,10 @@ def _resolve(item: str | Check) -> list[Check]:
         raise TypeError(f"{item!r} is not a check. Wrap it as Check(name, rubric_row, function).")
     found = [check for check in CHECKS if item in (check.name, check.rubric_row)]
     if not found and item not in RUBRIC_ROWS:
-        raise ValueError(
-            f"There is no check or rubric row named {item!r}. The rows are "
-            f"{', '.join(RUBRIC_ROWS)}; the checks are {', '.join(c.name for c in CHECKS)}."
-        )
+        names = [check.name for check in CHECKS]
+        choices = f"The rows are {', '.join(RUBRIC_ROWS)}; the checks are {', '.join(names)}."
+        hint = did_you_mean(item, [*RUBRIC_ROWS, *names], choices)
+        raise ValueError(f"There is no check or rubric row named {item!r}. {hint}")
     return found
 
 
@@ -103,7 +104,8 @@ def judge_communication(results: Sequence[Result]) -> list[Result]:
         _judged(
             "plots_and_actions",
             "presentation",
-            f"Requires a plot, and an action for each warning. This audit has {n_plots} plots.",
+            "Requires a plot, and an action for each warning. This audit has "
+            f"{count(n_plots, 'plot')}.",
             unclear if n_plots else "No check that ran drew a plot.",
         ),
         _judged(

@@ -1,9 +1,7 @@
 """An audit as a web page, as text and as JSON."""
 
-import json
-import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from html import escape
 from typing import Any
 
@@ -11,11 +9,12 @@ import pandas as pd
 
 from cfguard._audit.contrasts import ALPHA
 from cfguard._audit.figures import figure_of
-from cfguard._audit.reasons import Explanation, spoken
-from cfguard._audit.record import Record
+from cfguard._audit.reasons import Explanation
+from cfguard._audit.record import Record, problems
+from cfguard._files import strict_json
 from cfguard._templates import render
 from cfguard._values import as_python
-from cfguard._wording import describe_value, printable
+from cfguard._wording import column_in_words, count, describe_value, listing, printable
 
 STAFF_VIEWS = ("compliance", "engineer")
 JSON_FORMAT = 1
@@ -69,7 +68,7 @@ def applicant_page(explanation: Explanation) -> str:
     heaviest = explanation.reasons["weight"].max()
     reasons = [
         {
-            "name": spoken(name),
+            "name": column_in_words(name),
             "value": describe_value(value),
             "width": round(100 * weight / heaviest),
         }
@@ -88,11 +87,10 @@ def in_frame(page: str) -> str:
 
 def as_text(record: Record) -> str:
     facts = record.facts
-    about = f"{facts['model']}, {facts['rows']:,} rows, by {', '.join(facts['sensitive_features'])}"
-    lines = [_wrapped(f"Fairness audit of {about}"), record.verdict, ""]
+    about = f"{count(facts['rows'], 'row')}, by {listing(facts['sensitive_features'])}"
+    lines = [_wrapped(f"Fairness audit of {facts['model']}, {about}"), record.verdict, ""]
     for row in record.rubric.itertuples():
-        counts = {"error": row.errors, "warning": row.warnings}
-        parts = [row.status, *(f"{n} {word}{'s' * (n > 1)}" for word, n in counts.items() if n)]
+        parts = [row.status, *problems(row.errors, row.warnings)]
         lines.append(f"  {row.Index:<23}{', '.join(parts)}")
         if not row.covered:
             lines.append(_wrapped(row.reason, 6))
@@ -127,15 +125,8 @@ def as_json(record: Record) -> str:
         "findings": _records(record.findings),
         "tables": {name: _records(table) for name, table in record.tables.items()},
     }
-    return json.dumps(document, allow_nan=False, default=str)
+    return strict_json(document)
 
 
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return [
-        {str(name): _finite(as_python(value)) for name, value in record.items()}
-        for record in table.to_dict("records")
-    ]
-
-
-def _finite(value: Any) -> Any:
-    return None if isinstance(value, float) and math.isinf(value) else value
+def _records(table: pd.DataFrame) -> list[dict[Hashable, Any]]:
+    return [{name: as_python(v) for name, v in row.items()} for row in table.to_dict("records")]

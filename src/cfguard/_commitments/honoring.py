@@ -1,6 +1,7 @@
 """Which commitments a model honors, one row each, and their rates by group."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,8 @@ from cfguard._wording import shorten
 _MEASURING_STREAM = (0, 1)
 _MEASURING_DRAWS = 4000
 FACTS = ["commitment_id", "subject_id", "issued_at", "expires_at", "cost", "advice"]
+# What to group commitments by: a column's name, or a list of names.
+GroupBy: TypeAlias = Hashable | Sequence[Hashable]
 
 
 class HonorRates:
@@ -88,7 +91,7 @@ def people_of(commitments: Commitments) -> pd.DataFrame:
 
 
 def grouped(
-    outcomes: pd.DataFrame, people: pd.DataFrame, by: Any, bands: Bands | None
+    outcomes: pd.DataFrame, people: pd.DataFrame, by: GroupBy, bands: Bands | None
 ) -> DataFrameGroupBy:
     """Group commitments by columns of the people, or by their own, such as "advice"."""
     keys = []

@@ -1,12 +1,10 @@
 """How far rows lie from real data."""
 
-from collections.abc import Hashable
-
 import numpy as np
 import pandas as pd
 
 from cfguard._constraints.rules import Rules
-from cfguard._values import as_floats
+from cfguard._tables.encoding import Encoding
 
 SAMPLE_SIZE = 2000
 NEIGHBORS = 5
@@ -29,14 +27,11 @@ class Neighborhood:
 
         if len(real) <= NEIGHBORS:
             raise ValueError(f"Nearness to data needs over {NEIGHBORS} real rows, not {len(real)}.")
-        self._scales: dict[Hashable, tuple[float, float]] = {}
-        self._levels: dict[Hashable, pd.Index] = {}
-        for name in (name for lever in rules.levers for name in lever.columns):
-            if rules.is_amount(name):
-                values = pd.Series(as_floats(real[name]))
-                self._scales[name] = (values.median(), values.std() or 1.0)
-            else:
-                self._levels[name] = pd.Index(real[name].astype(object).dropna().unique())
+        self._encodings = {
+            name: Encoding.learn(real[name], rules.is_amount(name))
+            for lever in rules.levers
+            for name in lever.columns
+        }
         self._index = NearestNeighbors(n_neighbors=NEIGHBORS).fit(self._embed(real))
         self._usual = np.sort(self._index.kneighbors()[0].mean(axis=1))
 
@@ -54,10 +49,6 @@ class Neighborhood:
 
     def _embed(self, rows: pd.DataFrame) -> np.ndarray:
         parts = [np.zeros(len(rows))]
-        for name, (middle, spread) in self._scales.items():
-            standardized = (as_floats(rows[name]) - middle) / spread
-            parts.append(np.nan_to_num(standardized, posinf=0, neginf=0))
-        for name, levels in self._levels.items():
-            codes = levels.get_indexer(rows[name].astype(object))
-            parts.append((codes[:, None] == np.arange(len(levels))) * np.sqrt(0.5))
+        for name, encode in self._encodings.items():
+            parts.append(encode(rows[name]) * (1 if encode.levels is None else np.sqrt(0.5)))
         return np.column_stack(parts)

@@ -24,7 +24,7 @@ def measure_commitments(
     column_map: Any,
     show_values: bool,
 ) -> Evidence:
-    from cfguard.metrics._honor import honor_report  # only this check needs scikit-learn
+    from cfguard.metrics import honor_report  # only this check needs scikit-learn
 
     require_shares(
         min_rate=min_rate, min_group_rate=min_group_rate, min_region_rate=min_region_rate

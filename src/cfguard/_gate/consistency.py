@@ -1,7 +1,6 @@
 """The consistency check: few decisions flip against the last release, and accuracy holds."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,16 +8,18 @@ import pandas as pd
 from cfguard._gate.baseline import Decisions, Entry
 from cfguard._gate.evidence import Comparison, Evidence, above, below, require_shares, with_anchor
 from cfguard._gate.holdout import Holdout
-from cfguard._gate.paired import Changes, paired_counts, shift_variance
+from cfguard._gate.paired import TestedChanges
 from cfguard._gate.predictions import Predictions, constancy
+from cfguard._stats.paired import paired_counts, shift_variance
+from cfguard._types import Classifier, Label, PerRow, Table
 
 
 def measure_consistency(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Classifier,
+    X: Table,
+    y: PerRow | None,
     *,
-    favorable_label: Any,
+    favorable_label: Label,
     max_flip_rate: float,
     min_accuracy: float | None,
     tolerance: float,
@@ -80,7 +81,7 @@ def _compare_accuracy(old: np.ndarray, new: np.ndarray, tolerance: float) -> Com
         return known
     everyone = np.zeros(len(old), dtype=np.intp)
     variance = shift_variance("selection_rate", paired_counts(everyone, everyone, old, new))
-    loss = Changes(np.array([was - now]), np.sqrt(variance), np.ones(1), tolerance)
+    loss = TestedChanges(np.array([was - now]), np.sqrt(variance), np.ones(1), tolerance)
     line = (
         f"Accuracy went from {was:.3f} to {now:.3f}: a loss of {was - now:+z.3f}, "
         f"{loss.interval(0)}."

@@ -1,7 +1,6 @@
 """The fairness check: a limit on the gap, and no two groups further apart than they were."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,23 +8,25 @@ import pandas as pd
 from cfguard._gate.baseline import Decisions, Entry
 from cfguard._gate.evidence import Comparison, Evidence, above, require_shares, with_anchor
 from cfguard._gate.holdout import Holdout
-from cfguard._gate.paired import Changes, confusions, paired_counts, shift_variance
+from cfguard._gate.paired import TestedChanges
 from cfguard._gate.predictions import Predictions, constancy
 from cfguard._gate.redaction import name_group
+from cfguard._stats.paired import confusions, paired_counts, shift_variance
+from cfguard._stats.rates import confusion_counts, gap, rate, rates_of, support
 from cfguard._tables.groups import Groups, read_groups
+from cfguard._types import Classifier, Label, PerRow, SensitiveFeatures, Table
 from cfguard._wording import count, first_few
-from cfguard.metrics.fairness import confusion_counts, gap, rate, rates_of, support
 
 _UNFAVORABLE_FAVORABLE = [False, True]
 
 
 def measure_fairness(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Classifier,
+    X: Table,
+    y: PerRow | None,
     *,
-    sensitive_features: Any,
-    favorable_label: Any,
+    sensitive_features: SensitiveFeatures,
+    favorable_label: Label,
     metric: str,
     max_gap: float | None,
     tolerance: float,
@@ -146,7 +147,7 @@ def _compare_rate(
     before, after = abs(old[a] - old[b]), abs(new[a] - new[b])
     # Pairs of large groups get most of the error rate: tiny ones could make no use of it.
     weight = 1 / (1 / (sizes[a] + 1) + 1 / (sizes[b] + 1))
-    changes = Changes(
+    changes = TestedChanges(
         after - before, np.sqrt(variance[a] + variance[b]), share * weight / weight.sum(), tolerance
     )
 

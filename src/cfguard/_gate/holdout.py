@@ -6,21 +6,16 @@ matter, and a bit of the baseline can't be tied to a person without that whole h
 
 import base64
 import hashlib
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from cfguard._gate.baseline import Decisions, bit_planes
 from cfguard._gate.fields import GateFileError
-
-# Numbers take the lower 32 bits, so text and gaps are marked above them.
-_TEXT, _GAP = 1 << 32, 1 << 33
+from cfguard._tables.hashing import mix, row_hashes
 
 
 @dataclass(frozen=True)
@@ -32,10 +27,10 @@ class Holdout:
 
     @classmethod
     def of(cls, parts: Mapping[str, pd.DataFrame]) -> "Holdout":
-        hashes = {name: _row_hashes(frame) for name, frame in parts.items()}
+        hashes = {name: row_hashes(frame) for name, frame in parts.items()}
         joint = np.zeros(len(parts["X"]), dtype=np.uint64)
         for rows in hashes.values():
-            joint = _mix(joint + rows)
+            joint = mix(joint + rows)
         order = np.argsort(joint, kind="stable")
         identity = {
             "rows": len(joint),
@@ -76,47 +71,3 @@ def describe_change(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | Non
     if not parts:
         return "X, y and the groups no longer line up row by row as they did"
     return f"{' and '.join(names.get(part, part) for part in parts)} changed"
-
-
-def _row_hashes(frame: pd.DataFrame) -> np.ndarray:
-    rows = np.zeros(len(frame), dtype=np.uint64)
-    for name, values in frame.items():
-        rows += _mix(_cells(values) ^ np.uint64(_checksum(name) << 32))
-    return _mix(rows)
-
-
-def _cells(values: pd.Series) -> np.ndarray:
-    if types.is_numeric_dtype(values):
-        return _numbers(values.to_numpy(dtype=float, na_value=np.nan))
-    codes, distinct = pd.factorize(values)
-    if types.infer_dtype(levels := np.asarray(distinct)) in ("date", "datetime", "datetime64"):
-        moments = pd.to_datetime(levels, utc=True).as_unit("us")
-        cells = moments.tz_localize(None).to_numpy().view(np.uint64)
-    else:
-        listed = distinct.tolist()
-        cells = np.array([_TEXT | _checksum(level) for level in listed], dtype=np.uint64)
-        numeric = [i for i, level in enumerate(listed) if isinstance(level, Number | np.bool_)]
-        cells[numeric] = _numbers(np.array([listed[i] for i in numeric], dtype=float))
-    return np.append(cells, np.uint64(_GAP))[codes]
-
-
-def _numbers(numbers: np.ndarray) -> np.ndarray:
-    # At single precision, float32 and a trip through CSV are no change. Adding 0 turns -0 into 0.
-    with np.errstate(over="ignore"):
-        cells = (numbers.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
-    cells[np.isnan(numbers)] = _GAP
-    return cells
-
-
-def _checksum(value: Any) -> int:
-    return zlib.crc32(str(value).encode(errors="surrogatepass"))
-
-
-def _mix(x: np.ndarray) -> np.ndarray:
-    """Scramble bits as SplitMix64 does. Stored hashes must not depend on a library's version."""
-    x = x ^ (x >> np.uint64(30))
-    x *= np.uint64(0xBF58476D1CE4E5B9)
-    x ^= x >> np.uint64(27)
-    x *= np.uint64(0x94D049BB133111EB)
-    x ^= x >> np.uint64(31)
-    return x

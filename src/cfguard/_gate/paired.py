@@ -1,19 +1,16 @@
-"""The paired test: did a rate move between two releases, on the same people?"""
+"""The gate's rule: did a rate move between two releases, on the same people?"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 
-from cfguard.metrics.fairness import rate
-
 ALPHA = 0.01
-DRAWS = 2000
 POWER = 0.8
 
 
 @dataclass(frozen=True)
-class Changes:
+class TestedChanges:
     """Several changes that are tested together, each with an interval. More is worse."""
 
     change: np.ndarray
@@ -61,34 +58,3 @@ class Changes:
             "change_high": change + margin,
             "detectable": self.detectable[i],
         }
-
-
-def paired_counts(
-    codes: np.ndarray, actual: np.ndarray, old: np.ndarray, new: np.ndarray
-) -> np.ndarray:
-    """Count rows by group, true outcome, old decision and new decision, in that order of axes."""
-    cells = 8 * codes + 4 * actual + 2 * old + new
-    return np.bincount(cells, minlength=8 * (codes.max() + 1)).reshape(-1, 2, 2, 2)
-
-
-def confusions(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Split paired counts into the old release's confusion counts and the new one's."""
-    shape = (*counts.shape[:-3], 4)
-    old, new = counts[..., 0] + counts[..., 1], counts[..., 0, :] + counts[..., 1, :]
-    return old.reshape(shape), new.reshape(shape)
-
-
-def shift_variance(name: str, counts: np.ndarray) -> np.ndarray:
-    """Return, for each group, the bootstrap variance of its new rate minus its old one.
-
-    People are resampled with both their decisions. Flips are spread over both directions, as they
-    would be if nothing had changed, and each direction gets one more. So neither 3 flips in 3
-    people nor none in 3 is taken for certainty.
-    """
-    cells = (counts + counts.swapaxes(-1, -2)) / 2 + np.array([[0, 0.5], [0.5, 0]])
-    cells = cells.reshape(-1, 8)
-    sizes = counts.reshape(-1, 8).sum(axis=1)
-    shares = cells / cells.sum(axis=1, keepdims=True)
-    draws = np.random.default_rng(0).multinomial(sizes, shares, size=(DRAWS, len(sizes)))
-    old, new = confusions(draws.reshape(DRAWS, *counts.shape))
-    return np.nanvar(rate(name, new) - rate(name, old), axis=0)

@@ -1,24 +1,24 @@
 """The recourse check: refused people get advice, at a like cost in every group."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from cfguard._gate.evidence import Evidence, above, below, require_shares
 from cfguard._gate.redaction import name_group
 from cfguard._models.model import Model
+from cfguard._stats.advice_cost import mean_costs
 from cfguard._tables.frames import as_frame
 from cfguard._tables.groups import read_groups
+from cfguard._types import Classifier, SensitiveFeatures, Table
 from cfguard._values import is_number
 from cfguard._wording import count, first_few
 
 
 def measure_recourse(
-    model: Any,
-    X: Any,
+    model: Classifier,
+    X: Table,
     *,
-    sensitive_features: Any,
+    sensitive_features: SensitiveFeatures,
     min_availability: float,
     max_cost_gap: float | None,
     show_values: bool,
@@ -48,15 +48,14 @@ def measure_recourse(
     what = "The share of refused rows with advice"
     broken = below(what, figures["availability"], "min_availability", min_availability)
     if groups is not None:
-        by_group = people.groupby(groups.codes[refused])
         sized = zip(groups.labels, groups.sizes, strict=True)
         labels = [name_group(label, size, show_values) for label, size in sized]
         short = []
-        for code, found in by_group["found"]:
+        for code, found in people["found"].groupby(groups.codes[refused]):
             whose = f"{what} in {labels[code]} ({found.sum():,} of {len(found):,})"
             short += below(whose, found.mean(), "min_availability", min_availability)
-        costs = by_group["cost"].mean().sort_values()
-        # NaN where a group has refused rows and no advice, or there is no second group.
+        costs = mean_costs(advice.cost, groups.codes, refused)
+        # NaN where nobody has advice, or there is no second group.
         figures["cost_gap"] = width = np.ptp(costs.to_numpy()) if len(costs) > 1 else np.nan
         low, high = (f"{costs.iloc[i]:.3f} for {labels[costs.index[i]]}" for i in (0, -1))
         what = f"The gap in the mean cost of advice ({low}, {high})"

@@ -22,7 +22,7 @@ from cfguard._gate.fields import (
     parse_file,
     read_table,
 )
-from cfguard.metrics.fairness import rates_of
+from cfguard._stats.rates import rates_of
 
 FILE_NAME = "pyproject.toml"
 MAX_MEGABYTES = 1

@@ -1,6 +1,6 @@
 """Advice for a table of people."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
@@ -152,9 +152,12 @@ class Advice:
         frame = frame.sort_values(["position", "option"], kind="stable")
         return frame.set_axis(self.status.index[frame["position"]]).drop(columns="position")
 
-    def to_text(self) -> pd.Series:
-        """Say in plain words what each person should do, or why there is no advice."""
-        return pd.Series(self._sentences(len(self)), self.status.index, name="advice")
+    def to_text(self, *, name_column: Callable[[Hashable], str] | None = None) -> pd.Series:
+        """Say in plain words what each person should do, or why there is no advice.
+
+        `name_column` turns a column's name into the words for it.
+        """
+        return pd.Series(self._sentences(len(self), name_column), self.status.index, name="advice")
 
     def to_json(self, path: str | Path | None = None) -> str:
         """Return strict JSON, a record per row with exact values. Given a path, also write it."""
@@ -211,10 +214,12 @@ class Advice:
                     shown.append((label, sentences[row]))
         return shown
 
-    def _sentences(self, n_rows: int) -> list[str]:
+    def _sentences(
+        self, n_rows: int, name_column: Callable[[Hashable], str] | None = None
+    ) -> list[str]:
         steps: list[list[str]] = [[] for _ in range(n_rows)]
         for row, name, current, advised, _, follows in self._changes(n_rows):
-            words = describe_change(name, current, advised)
+            words = describe_change(name_column(name) if name_column else name, current, advised)
             steps[row].append(f"which will {words}" if follows else words)
         return [
             "; ".join(words) or ": ".join(filter(None, (status.replace("_", " "), reason)))

@@ -11,6 +11,7 @@ from cfguard._models.added_rows import Added
 from cfguard._models.fitting import Training
 from cfguard._models.model import Model
 from cfguard._models.refitting import Refit, prepare_refit
+from cfguard._stats.paired import mean_shift
 
 MAX_ROWS = 10_000  # of the training rows, to compare models on
 N_FOLDS = 4
@@ -35,16 +36,17 @@ class PairedDecisions:
         return float(np.average(marked, weights=self.weights))
 
     @cached_property
-    def _lost(self) -> np.ndarray:
-        return (self.plain == self.actual).astype(float) - (self.retrained == self.actual)
+    def _loss_and_error(self) -> tuple[float, float]:
+        lost = (self.plain == self.actual).astype(float) - (self.retrained == self.actual)
+        return mean_shift(lost, self.weights)
 
     @property
     def loss(self) -> float:
-        return self.share(self._lost)
+        return float(self._loss_and_error[0])
 
     @property
     def standard_error(self) -> float:
-        return float(np.linalg.norm(self.weights * (self._lost - self.loss)) / self.weights.sum())
+        return float(self._loss_and_error[1])
 
     def within(self, max_loss: float | None) -> bool:
         """Held-out fits differ by chance too, and chance alone should not break owed."""

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cfguard._commitments.cohorts import Commitments
-from cfguard._commitments.honoring import HonorRates, facts_of, grouped, measure, people_of
+from cfguard._commitments.honoring import GroupBy, HonorRates, facts_of, grouped, measure, people_of
 from cfguard._models.added_rows import Added
 from cfguard._retraining.strategies import Retraining, Stop
 from cfguard._tables.groups import Bands
@@ -80,7 +80,7 @@ class RetrainReport(HonorRates, PlainState):
     def accuracy(self) -> float:
         return self.accuracy_before - self.accuracy_loss
 
-    def by(self, columns: Any, *, bands: Bands | None = None) -> pd.DataFrame:
+    def by(self, columns: GroupBy, *, bands: Bands | None = None) -> pd.DataFrame:
         """Honor rates by "advice", immutable columns or recorded groups. Amounts are banded."""
         return grouped(self.commitments, self._people, columns, bands).agg(
             n=("honored", "size"),

@@ -16,6 +16,10 @@ MISSING = "(missing)"
 MAX_GROUPS = 1000
 # A numeric attribute with more distinct values than this is an amount, and is cut into bands.
 MAX_CODES = 12
+# The privacy floor: a figure about fewer people than this, or their label, tells of individuals.
+FEWEST_SHOWN = 5
+# Under this many rows a group is small: its figures are marked, and its mean is not tested.
+SMALL_GROUP = 30
 
 Bands = Mapping[Hashable, Sequence[float]]
 

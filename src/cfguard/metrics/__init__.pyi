@@ -1,6 +1,8 @@
 from ._by_group import group_metrics as group_metrics
+from ._follow_through import follow_through as follow_through
 from ._honor import HonorReport as HonorReport
 from ._honor import honor_report as honor_report
+from ._honoring_cost import honoring_cost as honoring_cost
 from ._quality import recourse_quality as recourse_quality
 from ._scorers import fairness_scorer as fairness_scorer
 from ._scorers import honor_scorer as honor_scorer

@@ -1,42 +1,29 @@
-"""Metrics by group, with intervals that come from confusion counts instead of rows."""
+"""Metrics by group, without an audit."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cfguard._tables.frames import per_row
-from cfguard._tables.groups import Bands, Groups, read_groups
+from cfguard._seeds import RandomState, as_seed
+from cfguard._stats.by_group import DEFAULT_METRICS, Metrics, measure_groups, read_metrics
+from cfguard._tables.groups import Bands, read_groups
 from cfguard._tables.labels import favorable_index, read_labels
+from cfguard._tables.weights import read_weights
+from cfguard._types import Label, PerRow, SensitiveFeatures
 from cfguard._wording import shorten
-from cfguard.metrics import fairness
-
-SMALL_GROUP = 30
-DEFAULT_METRICS = (
-    "selection_rate",
-    "true_positive_rate",
-    "false_positive_rate",
-    "accuracy",
-    "precision",
-)
-
-Metric = str | Callable[..., float]
-Metrics = Metric | Sequence[Metric] | Mapping[str, Metric]
 
 
 def group_metrics(
-    y_true: Any,
-    y_pred: Any,
+    y_true: PerRow,
+    y_pred: PerRow,
     *,
-    sensitive_features: Any,
-    favorable_label: Any,
+    sensitive_features: SensitiveFeatures,
+    favorable_label: Label,
     metrics: Metrics = DEFAULT_METRICS,
-    sample_weight: Any = None,
+    sample_weight: PerRow | None = None,
     bands: Bands | None = None,
-    random_state: int = 0,
+    random_state: RandomState = 0,
 ) -> pd.DataFrame:
     """Measure decisions by group and against the whole, with 95% intervals.
 
@@ -52,7 +39,8 @@ def group_metrics(
         scikit-learn's do.
     sample_weight : one weight per row
     bands : dict of attribute to edges
-    random_state : int
+    random_state : int, Generator, RandomState or None
+        For the intervals of a function.
 
     Returns
     -------
@@ -83,10 +71,10 @@ def group_metrics(
     favorable_index(dict.fromkeys(seen[0] + seen[1]), favorable_label)
     groups = read_groups(sensitive_features, pd.DataFrame(index=index), bands)
     actual, accepted = ((labels == favorable_label).to_numpy(bool) for labels in (truth, decided))
-    weights = read_row_weights(sample_weight, index)
-    rng = np.random.default_rng(random_state)
+    weights = read_weights(sample_weight, index)
+    rng = np.random.default_rng(as_seed(random_state))
     table = measure_groups(groups, actual, accepted, weights, read_metrics(metrics), rng)
-    return table.drop(columns="z").set_index(["metric", "group"])
+    return table.set_index(["metric", "group"])
 
 
 def _require_alike(actual: list[Any], decided: list[Any]) -> None:
@@ -102,113 +90,3 @@ def _require_alike(actual: list[Any], decided: list[Any]) -> None:
             f"y_true holds {shorten(actual)}, but y_pred holds {shorten(decided)}. Give both the "
             "same labels."
         )
-
-
-def read_row_weights(sample_weight: Any, index: pd.Index) -> np.ndarray | None:
-    if sample_weight is None:
-        return None
-    return fairness.read_weights(per_row(sample_weight, index, "sample_weight"), len(index))
-
-
-def read_metrics(metrics: Metrics) -> dict[str, Metric]:
-    """Return each metric under the name to show, as a known rate's name or as a function."""
-    listed = [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
-    named = listed.items() if isinstance(listed, Mapping) else [(None, each) for each in listed]
-    found: dict[str, Metric] = {}
-    for name, metric in named:
-        if isinstance(metric, str):
-            rates = fairness.rates_of(metric)
-            found |= {(name if name and len(rates) == 1 else rate): rate for rate in rates}
-            continue
-        if not callable(metric):
-            raise TypeError(f"metrics holds {metric!r}. Pass a name or a function(y_true, y_pred).")
-        own_name = getattr(getattr(metric, "func", metric), "__name__", "metric")
-        if name is None and callable(found.get(own_name)):
-            raise ValueError(f"Two metrics are named {own_name!r}. Pass a dict to name them.")
-        # fairlearn reports an undefined rate as 0, so its rates are computed here instead.
-        from_fairlearn = getattr(metric, "__module__", "").startswith("fairlearn")
-        known = from_fairlearn and own_name in fairness.RATES
-        found[name or own_name] = own_name if known else metric
-    if not found:
-        raise ValueError(f"metrics is empty. Choose from {list(fairness.RATES)}.")
-    return found
-
-
-def measure_groups(
-    groups: Groups,
-    actual: np.ndarray,
-    accepted: np.ndarray,
-    weights: np.ndarray | None,
-    metrics: Mapping[str, Metric],
-    rng: np.random.Generator,
-) -> pd.DataFrame:
-    """Return a row for each metric and group. `z` is its difference over its standard error."""
-    count = partial(fairness.confusion_counts, groups, actual, accepted)
-    counts, rows = count(weights), count(None if weights is None else weights > 0)
-    squares = counts if weights is None else count(weights**2)
-    total, n_draws = counts.sum(axis=0), 2000 if len(counts) <= 100 else 500
-    drawn = fairness.resample_counts(counts, n_draws, rng, squares)
-    others = (total - counts).clip(0), (squares.sum(axis=0) - squares).clip(0)
-    drawn_total = drawn + fairness.resample_counts(others[0], n_draws, rng, others[1])
-
-    tables = []
-    overall: Any
-    for name, metric in metrics.items():
-        if isinstance(metric, str):
-            value, overall = fairness.rate(metric, counts), fairness.rate(metric, total)
-            draws, overall_draws = fairness.rate(metric, drawn), fairness.rate(metric, drawn_total)
-            n = fairness.support(metric, rows)
-        else:
-            of_counts = _on_counts(name, metric, weighted=weights is not None)
-            value, overall = np.array([of_counts(each) for each in counts]), of_counts(total)
-            slopes = np.array([_slopes(of_counts, each) for each in counts])
-            draws = value + ((drawn - drawn.mean(axis=0)) * slopes).sum(axis=-1)
-            moved = drawn_total - drawn_total.mean(axis=0)
-            overall_draws, n = overall + moved @ _slopes(of_counts, total), rows.sum(axis=-1)
-        low, high = fairness.interval(draws)
-        below, above = fairness.interval(draws - overall_draws)
-        difference = value - overall
-        columns = {
-            "metric": name,
-            "group": groups.labels,
-            "n": n.astype(int),
-            "value": value,
-            "low": np.minimum(low, value),
-            "high": np.maximum(high, value),
-            "overall": float(overall),
-            "difference": difference,
-            "difference_low": np.minimum(below, difference),
-            "difference_high": np.maximum(above, difference),
-            "status": np.select([np.isnan(value), n < SMALL_GROUP], ["undefined", "small"], "ok"),
-            "z": fairness.divide(difference, (draws - overall_draws).std(axis=0)),
-        }
-        tables.append(pd.DataFrame(columns))
-    return pd.concat(tables, ignore_index=True)
-
-
-def _on_counts(
-    name: str, metric: Callable[..., float], *, weighted: bool
-) -> Callable[[np.ndarray], float]:
-    """Turn a function of labels into one of counts: four weighted rows stand for all rows."""
-    takes_weights = "sample_weight" in inspect.signature(metric).parameters
-    if weighted and not takes_weights:
-        raise TypeError(f"The metric {name!r} has no sample_weight parameter. Add one.")
-
-    def of_counts(counts: np.ndarray) -> float:
-        if not counts.any():
-            return np.nan
-        if takes_weights:
-            cells = np.flatnonzero(counts)
-            return float(metric(cells // 2, cells % 2, sample_weight=counts[cells]))
-        cells = np.repeat(np.arange(4), counts.astype(int))
-        return float(metric(cells // 2, cells % 2))
-
-    return of_counts
-
-
-def _slopes(of_counts: Callable[[np.ndarray], float], counts: np.ndarray) -> np.ndarray:
-    """Estimate a metric's change for each further row in each cell (the delta method)."""
-    step = counts.sum() / 1000
-    step = np.ceil(step) if (counts == counts.round()).all() else step
-    start = of_counts(counts + step)
-    return fairness.divide([of_counts(counts + step + step * e) - start for e in np.eye(4)], step)

@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 from cfguard._ledger import as_ledger
+from cfguard._ledger.opening import LedgerLike
 from cfguard._times import When, as_time
 
 _STAGES = 10
@@ -16,7 +17,7 @@ _LONGEST_DAYS = 3650
 _INSTANT = 1e-9
 
 
-def follow_through(ledger: Any, as_of: When = None) -> pd.Series:
+def follow_through(ledger: LedgerLike, as_of: When = None) -> pd.Series:
     """Estimate each person's chance of coming back with the changes made, before expiry.
 
     This is a survival model in discrete time, on the cost of the advice and the columns that it
@@ -32,7 +33,7 @@ def follow_through(ledger: Any, as_of: When = None) -> pd.Series:
     return chances(history)[history["owed"]]
 
 
-def read_history(ledger: Any, as_of: When) -> pd.DataFrame:
+def read_history(ledger: LedgerLike, as_of: When) -> pd.DataFrame:
     """List commitments with their `age`, `life`, days `watched` and days until they were `done`."""
     opened, now = as_ledger(ledger), as_time(as_of)
     history = opened.commitments(as_of).set_index("commitment_id")

@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cfguard._commitments.cohorts import Commitments
 from cfguard._commitments.column_map import ColumnMap
-from cfguard._commitments.honoring import HonorRates, facts_of, grouped, measure, people_of
+from cfguard._commitments.honoring import GroupBy, HonorRates, facts_of, grouped, measure, people_of
 from cfguard._commitments.matching import rows_for
 from cfguard._ledger import as_ledger
+from cfguard._ledger.opening import LedgerLike
 from cfguard._models.model import Model
 from cfguard._tables.groups import Bands
 from cfguard._times import When
+from cfguard._types import Classifier
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,7 +41,7 @@ class HonorReport(HonorRates):
         """Each holder's values when refused, and the groups recorded at issue, row for row."""
         return people_of(self._owed)
 
-    def by(self, columns: Any, *, bands: Bands | None = None) -> pd.DataFrame:
+    def by(self, columns: GroupBy, *, bands: Bands | None = None) -> pd.DataFrame:
         """Break the rates down by columns of X, by groups recorded at issue, or by "advice".
 
         An amount such as age is cut at its quartiles, or at the edges in `bands`.
@@ -62,7 +63,11 @@ class HonorReport(HonorRates):
 
 
 def honor_report(
-    model: Any, ledger: Any, *, as_of: When = None, column_map: ColumnMap | None = None
+    model: Classifier,
+    ledger: LedgerLike,
+    *,
+    as_of: When = None,
+    column_map: ColumnMap | None = None,
 ) -> HonorReport:
     """Check a model against the commitments in force. Overrides by `decide` don't count.
 

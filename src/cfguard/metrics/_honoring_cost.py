@@ -11,19 +11,21 @@ import pandas as pd
 from cfguard._commitments.column_map import ColumnMap
 from cfguard._commitments.matching import rows_for
 from cfguard._ledger import as_ledger
+from cfguard._ledger.opening import LedgerLike
 from cfguard._models.model import Model
 from cfguard._tables.frames import require_columns
 from cfguard._times import When
+from cfguard._types import Classifier
 from cfguard._validation import as_share
 from cfguard._values import as_floats
 from cfguard.metrics._follow_through import chances, read_history
 
 
 def honoring_cost(
-    model: Any,
-    ledger: Any,
+    model: Classifier,
+    ledger: LedgerLike,
     *,
-    loss: Any,
+    loss: float | Hashable,
     shares: Sequence[float] = (1.0, 0.9, 0.7, 0.5),
     as_of: When = None,
     column_map: ColumnMap | None = None,

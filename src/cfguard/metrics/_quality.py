@@ -1,7 +1,5 @@
 """The quality of counterfactuals, whichever tool made them."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -12,16 +10,17 @@ from cfguard._constraints.rules import Rules
 from cfguard._models.model import Model
 from cfguard._tables.columns import columns_of
 from cfguard._tables.schema import Schema
+from cfguard._types import Classifier, Label, Table
 from cfguard._wording import shorten
 
 
 def recourse_quality(
-    model: Any,
-    X: Any,
-    counterfactuals: Any,
+    model: Classifier,
+    X: Table,
+    counterfactuals: Table,
     *,
-    X_train: Any,
-    favorable_label: Any,
+    X_train: Table,
+    favorable_label: Label,
     constraints: Constraints | None = None,
 ) -> pd.DataFrame:
     """Judge counterfactuals by the same measures as cfguard's own advice.

@@ -9,14 +9,19 @@ import pandas as pd
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from cfguard._commitments.column_map import ColumnMap
-from cfguard._commitments.honoring import grouped
+from cfguard._commitments.honoring import GroupBy, grouped
 from cfguard._ledger import as_ledger
+from cfguard._ledger.opening import LedgerLike
 from cfguard._models.model import Model
 from cfguard._models.nesting import wrapper_in
+from cfguard._stats.advice_cost import mean_costs
+from cfguard._stats.rates import confusion_counts, gap, rates_of
 from cfguard._tables.groups import Bands, Groups, read_groups
+from cfguard._tables.weights import read_weights
 from cfguard._times import When
+from cfguard._types import Classifier, Label, PerRow, SensitiveFeatures, Table
+from cfguard.metrics._follow_through import follow_through
 from cfguard.metrics._honor import honor_report
-from cfguard.metrics.fairness import confusion_counts, divide, gap, rates_of, read_weights
 
 
 class _Scorer:
@@ -36,8 +41,8 @@ class _Scorer:
 
 @dataclass(frozen=True, eq=False)
 class _HonorScorer(_Scorer):
-    ledger: Any
-    worst_group: Any
+    ledger: LedgerLike | None
+    worst_group: GroupBy | None
     bands: Bands | None
     weighted: bool
     region: bool
@@ -45,7 +50,11 @@ class _HonorScorer(_Scorer):
     column_map: ColumnMap | None
 
     def __call__(
-        self, estimator: Any, X: Any = None, y: Any = None, sample_weight: Any = None
+        self,
+        estimator: Classifier,
+        X: Table | None = None,
+        y: PerRow | None = None,
+        sample_weight: PerRow | None = None,
     ) -> float:
         ledger = self.ledger or getattr(wrapper_in(estimator), "ledger", None)
         if ledger is None:
@@ -58,8 +67,6 @@ class _HonorScorer(_Scorer):
             return 1.0
         outcomes = report.commitments.assign(weight=1.0)
         if self.weighted:
-            from cfguard.metrics._follow_through import follow_through
-
             chances = follow_through(ledger, as_of=report.as_of)
             outcomes["weight"] = outcomes["commitment_id"].map(chances)
         outcomes["kept"] = (
@@ -74,9 +81,9 @@ class _HonorScorer(_Scorer):
 
 
 def honor_scorer(
-    ledger: Any = None,
+    ledger: LedgerLike | None = None,
     *,
-    worst_group: Any = None,
+    worst_group: GroupBy | None = None,
     bands: Bands | None = None,
     weighted: bool = False,
     region: bool = False,
@@ -106,7 +113,7 @@ def honor_scorer(
 
 @dataclass(frozen=True, eq=False)
 class _GroupScorer(_Scorer):
-    sensitive_features: Any
+    sensitive_features: SensitiveFeatures | None
     bands: Bands | None
 
     def __post_init__(self) -> None:
@@ -137,6 +144,12 @@ class _GroupScorer(_Scorer):
         return read_groups(routed if given is None else _rows_of(given, X), X, self.bands)
 
 
+def _fold_weights(sample_weight: Any, groups: Groups) -> np.ndarray:
+    """A search has cut the weights to the fold, so they go by position, whatever their index."""
+    by_position = None if sample_weight is None else np.asarray(sample_weight)
+    return read_weights(by_position, pd.RangeIndex(len(groups.codes)))
+
+
 def _rows_of(given: Any, X: Any) -> Any:
     if isinstance(given, Mapping):
         return {name: _rows_of(part, X) for name, part in given.items()}
@@ -155,24 +168,25 @@ def _rows_of(given: Any, X: Any) -> Any:
 @dataclass(frozen=True, eq=False)
 class _FairnessScorer(_GroupScorer):
     metric: str
-    favorable_label: Any
+    favorable_label: Label
 
     def __call__(
         self,
-        estimator: Any,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        sensitive_features: Any = None,
+        estimator: Classifier,
+        X: Table,
+        y: PerRow,
+        sample_weight: PerRow | None = None,
+        sensitive_features: SensitiveFeatures | None = None,
     ) -> float:
         actual = np.asarray(y).ravel()
         model = Model.of(estimator, X)
         model.require_favorable(self.favorable_label, pd.unique(actual))
+        groups = self._groups(X, sensitive_features)
         counts = confusion_counts(
-            self._groups(X, sensitive_features),
+            groups,
             actual == self.favorable_label,
             model.accepts(X, self.favorable_label),
-            sample_weight,
+            _fold_weights(sample_weight, groups),
         )
         return -float(gap(self.metric, counts))
 
@@ -180,8 +194,8 @@ class _FairnessScorer(_GroupScorer):
 def fairness_scorer(
     metric: str = "demographic_parity",
     *,
-    sensitive_features: Any,
-    favorable_label: Any,
+    sensitive_features: SensitiveFeatures | None,
+    favorable_label: Label,
     bands: Bands | None = None,
 ) -> _FairnessScorer:
     """Score a model by minus its largest gap between groups. NaN if a group's rate is undefined.
@@ -207,29 +221,24 @@ def fairness_scorer(
 class _RecourseGapScorer(_GroupScorer):
     def __call__(
         self,
-        estimator: Any,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        sensitive_features: Any = None,
+        estimator: Classifier,
+        X: Table,
+        y: PerRow | None = None,
+        sample_weight: PerRow | None = None,
+        sensitive_features: SensitiveFeatures | None = None,
     ) -> float:
         groups, advice = self._groups(X, sensitive_features), Model.of(estimator, X).explain(X)
         refused = (advice.status != "already_favorable").to_numpy()
         if not refused.any():
             return 0.0
-        given = read_weights(sample_weight, len(refused))
-        weights = refused * (1.0 if given is None else given)
-        # Leaving a group without advice must not look like making its advice cheap.
-        costs = advice.cost.fillna(advice.cost.max()).to_numpy()
-        means = divide(
-            np.bincount(groups.codes, weights * costs), np.bincount(groups.codes, weights)
+        means = mean_costs(
+            advice.cost, groups.codes, refused * _fold_weights(sample_weight, groups)
         )
-        defined = means[~np.isnan(means)]
-        return -float(np.ptp(defined)) if len(defined) else np.nan
+        return -float(means.max() - means.min())
 
 
 def recourse_gap_scorer(
-    *, sensitive_features: Any, bands: Bands | None = None
+    *, sensitive_features: SensitiveFeatures | None, bands: Bands | None = None
 ) -> _RecourseGapScorer:
     """Score a wrapper by minus the largest gap between groups in the mean cost of advice.
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
+from cfguard._values import is_number
 from cfguard._wording import shorten
 
 if TYPE_CHECKING:
@@ -47,13 +48,13 @@ def refit_within(score: str, /, **floors: float) -> _RefitWithin:
     1
     """
     for name, floor in floors.items():
-        if not isinstance(floor, Real) or np.isnan(float(floor)):
+        if not is_number(floor) or np.isnan(float(floor)):
             raise ValueError(f"The floor of {name!r} must be a number, not {floor!r}.")
     return _RefitWithin(score, floors)
 
 
 def plot_tradeoff(
-    search: Any, *, x: str = "honor", y: str = "accuracy", ax: "Axes | None" = None
+    search: BaseEstimator, *, x: str = "honor", y: str = "accuracy", ax: "Axes | None" = None
 ) -> "Axes":
     """Plot a fitted search's candidates by two of its scores, and label those not beaten on both.
 

@@ -4,23 +4,19 @@ from collections.abc import Iterator
 
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext
-from cfguard._audit.findings import Check, Dots, Exhibit, Finding
+from cfguard._audit.findings import Check, Exhibit, Finding
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
-    table = contrasts.stack(
-        contrasts.against_the_rest(context.actual, groups, weights=context.weights)
-        for groups in context.splits
-    )
+    table = contrasts.against_the_rest(context.actual, context.splits, weights=context.weights)
     title = "Favorable labels in each group, less those of everyone else"
-    yield Exhibit("base_rates", title, table, Dots("group", "attribute", 0), percent=True)
+    yield contrasts.exhibit("base_rates", title, table)
     found = contrasts.confirmed(table, context.tolerance, sign=-1)
     for row in contrasts.worth_naming(found, context.attributes, context.tolerance, 1).itertuples():
         yield contrasts.finding(
             row,
             "warning",
-            f"The labels are favorable for {row.in_group:.1%} of {contrasts.who(row)} and "
-            f"{row.in_others:.1%} of everyone else, a gap of {contrasts.points(row)}.",
+            f"The labels are favorable for {contrasts.both_shares(row)}.",
             "Find out whether the labels record merit or past treatment. An accurate model will "
             "repeat this gap, and can't equalize both approvals and error rates.",
         )

@@ -7,8 +7,8 @@ import pandas as pd
 
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext, largest
-from cfguard._audit.findings import Check, Dots, Exhibit, Finding, Lines, NotAssessed
-from cfguard.metrics._by_group import SMALL_GROUP
+from cfguard._audit.findings import Check, Exhibit, Finding, Lines, NotAssessed
+from cfguard._tables.groups import SMALL_GROUP
 
 MOST_CURVES, MOST_BINS = 5, 8
 
@@ -20,25 +20,21 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     # Too much confidence cancels out in a group's mean, unless one side is mirrored.
     overconfidence = -surprise * np.sign(context.scores - 0.5)
     level, confidence = (
-        contrasts.stack(
-            contrasts.against_the_rest(values, groups, weights=context.weights)
-            for groups in context.attributes
-        )
+        contrasts.against_the_rest(values, context.attributes, weights=context.weights)
         for values in (surprise, overconfidence)
     )
     if level.empty:
         raise NotAssessed(f"It needs groups of {SMALL_GROUP} rows or more.")
     title = "Favorable labels beyond those predicted, less those of everyone else"
-    yield Exhibit("calibration", title, level, Dots("group", "attribute", 0), percent=True)
+    yield contrasts.exhibit("calibration", title, level)
     plot = Lines("predicted", "observed", "group", panel="attribute", diagonal=True)
     title = "Observed against predicted favorable outcomes"
     yield Exhibit("calibration_curves", title, pd.DataFrame(_curves(context)), plot, percent=True)
     both = contrasts.stack(
         [level.assign(fault="too low"), confidence.assign(fault="too confident")]
     )
-    for row in (
-        contrasts.confirmed(both, context.tolerance, 1).drop_duplicates("attribute").itertuples()
-    ):
+    found = contrasts.confirmed(both, context.tolerance, sign=1)
+    for row in found.drop_duplicates("attribute").itertuples():
         yield contrasts.finding(
             row,
             "warning",
@@ -52,13 +48,11 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
 def _curves(context: AuditContext) -> Iterator[dict]:
     for groups in context.attributes:
         for code in largest(groups, SMALL_GROUP)[:MOST_CURVES]:
-            rows = np.flatnonzero(groups.codes == code)
-            if context.weights is not None:
-                rows = rows[context.weights[rows] > 0]
+            rows = np.flatnonzero((groups.codes == code) & (context.weights > 0))
             n_bins = min(MOST_BINS, len(rows) // SMALL_GROUP)
             ordered = rows[np.argsort(context.scores[rows], kind="stable")]
             for part in np.array_split(ordered, n_bins) if n_bins else ():
-                weights = None if context.weights is None else context.weights[part]
+                weights = context.weights[part]
                 yield {
                     "attribute": groups.name,
                     "group": groups.labels[code],

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext
-from cfguard._audit.contrasts import wilson
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding
+from cfguard._stats.intervals import one_share
 from cfguard._tables.groups import label_of
 
 # A class is rare below this fraction of an even share: 5% of the rows, with two classes.
@@ -18,24 +19,20 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         ("training", context.training.y) if context.training else ("audited", context.y)
     )
     counts = labels.value_counts().rename(index=label_of)
-    classes = [label_of(label) for label in getattr(context.model, "classes_", ())]
+    declared = context.predictor.model.classes
+    classes = [] if declared is None else [label_of(label) for label in declared]
     counts = counts[counts > 0].reindex(counts[counts > 0].index.union(classes), fill_value=0)
-    shares = counts / len(labels)
-    low, high = wilson(shares, len(labels))
-    table = pd.DataFrame({"n": counts, "value": shares, "low": low, "high": high})
+    table = pd.DataFrame({"n": counts} | one_share(counts / len(labels), len(labels)))
     table = table.rename_axis("label").reset_index()
     yield Exhibit("classes", f"Classes in the {source} data", table, Dots("label"), percent=True)
-    for row in table[table["high"] < RARE / len(table)].nsmallest(3, "n").itertuples():
-        yield Finding(
+    rare = table[table["high"] < RARE / len(table)].rename(columns={"label": "group"})
+    for row in rare.nsmallest(3, "n").itertuples():
+        yield contrasts.finding(
+            row,
             "warning",
-            f"The class {row.label} makes up {row.value:.1%} of the {source} data (95% interval "
+            f"The class {row.group} makes up {row.value:.1%} of the {source} data (95% interval "
             f"{row.low:.1%} to {row.high:.1%}), so a model can be accurate while it ignores it.",
-            action="Judge the model by its error rates for this class, and collect or weight up "
-            "its rows.",
-            group=row.label,
-            value=row.value,
-            low=row.low,
-            high=row.high,
+            "Judge the model by its error rates for this class, and collect or weight up its rows.",
         )
     if context.accepted.all() or not context.accepted.any():
         yield Finding(

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts
-from cfguard._audit.context import FEWEST_SHOWN, AuditContext, largest
-from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
-from cfguard._tables.groups import Groups
+from cfguard._audit.context import AuditContext, largest
+from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
+from cfguard._stats.intervals import estimate
+from cfguard._stats.paired import mean_shift
+from cfguard._tables.groups import FEWEST_SHOWN, Groups
 
 MOST_ROWS = 3000
 # A fit to fair data favors some group a little by chance. Between these shifts in approvals, a
@@ -33,13 +35,12 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         elif len(largest(groups)) > 1:
             table, flipped = _flip(context, groups, rows)
             tables.append(table[["attribute", "group", "approved", "value", "low", "high"]])
-            yield _verdict(context, table, flipped)
+            yield _finding(context, table, flipped)
     if not tables and context.own_columns:
         raise NotAssessed(f"It needs two groups of {FEWEST_SHOWN} rows or more.")
     if tables:
         title = "Approvals if everyone were in one group, less those in the largest group"
-        plot = Dots("group", "attribute", 0)
-        yield Exhibit("direct_use", title, pd.concat(tables), plot, percent=True)
+        yield contrasts.exhibit("direct_use", title, pd.concat(tables))
 
 
 def _flip(context: AuditContext, groups: Groups, rows: np.ndarray) -> tuple[pd.DataFrame, float]:
@@ -53,28 +54,24 @@ def _flip(context: AuditContext, groups: Groups, rows: np.ndarray) -> tuple[pd.D
     accepted = np.array(list(predictor.on_variants(predictor.accepts, context.X, variants)))
     shifts = accepted.astype(float) - accepted[0]
     sizes = groups.sizes[codes]
-    table = pd.DataFrame(
-        {
-            "feature": column,
-            "attribute": groups.name,
-            "group": [groups.labels[code] for code in codes],
-            "approved": accepted.mean(axis=1),
-            "changed": np.abs(shifts).mean(axis=1),
-            "chance": luck_of_the_fit(context, sizes, sizes[0]),
-        }
-        | contrasts.estimate(shifts.mean(axis=1), shifts.std(axis=1) / np.sqrt(len(rows)))
-    )
+    figures = {
+        "approved": accepted.mean(axis=1),
+        "changed": np.abs(shifts).mean(axis=1),
+        "chance": standard_error_of_fit(context, sizes, sizes[0]),
+    }
+    names = {"feature": column} | contrasts.naming(groups, codes)
+    table = pd.DataFrame(names | figures | estimate(*mean_shift(shifts)))
     return table, float((accepted != accepted[0]).any(axis=0).mean())
 
 
-def luck_of_the_fit(context: AuditContext, n: Any, n_other: Any) -> Any:
+def standard_error_of_fit(context: AuditContext, n: Any, n_other: Any) -> Any:
     """Return the standard error of the shift that fair training data would give a group."""
     trained = len(context.training.X) / len(context.X) if context.training else 1
     approved = context.accepted.mean()
     return AMPLIFICATION * np.sqrt(approved * (1 - approved) * (1 / n + 1 / n_other) / trained)
 
 
-def _verdict(context: AuditContext, table: pd.DataFrame, flipped: float) -> Finding:
+def _finding(context: AuditContext, table: pd.DataFrame, flipped: float) -> Finding:
     others, name, usual = table.iloc[1:], table["attribute"].iloc[0], table["group"].iloc[0]
     if not flipped:
         return Finding(

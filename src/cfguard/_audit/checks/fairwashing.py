@@ -23,10 +23,7 @@ DUE_SHARE = 1 / 3
 
 
 def run(context: AuditContext) -> Iterator[Finding]:
-    gaps = contrasts.stack(
-        contrasts.against_the_rest(context.accepted, groups, weights=context.weights)
-        for groups in context.attributes
-    )
+    gaps = contrasts.against_the_rest(context.accepted, context.attributes, weights=context.weights)
     gaps = contrasts.confirmed(gaps, context.tolerance, sign=-1)
     adjusted = contrasts.confirmed(context.shared(adjusted_gaps), context.tolerance, sign=-1)
     for groups in context.attributes:

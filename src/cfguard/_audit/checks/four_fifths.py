@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts
-from cfguard._audit.context import FEWEST_SHOWN, AuditContext
+from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
-from cfguard._tables.groups import Groups
-from cfguard.metrics import fairness
-from cfguard.metrics._by_group import SMALL_GROUP
+from cfguard._stats.by_group import rate_and_size, weighted_counts
+from cfguard._stats.intervals import share_ratio
+from cfguard._tables.groups import FEWEST_SHOWN, SMALL_GROUP, Groups
 
 FLOOR = 0.8
 
@@ -41,38 +41,21 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
 
 
 def _ratios(context: AuditContext, groups: Groups) -> pd.DataFrame:
-    weights = np.ones(len(context.X)) if context.weights is None else context.weights
-    counts, squares, rows = (
-        fairness.confusion_counts(groups, context.actual, context.accepted, each)
-        for each in (weights, weights**2, weights > 0)
+    counts, squares, rows = weighted_counts(
+        groups, context.actual, context.accepted, context.weights
     )
     kept = rows.sum(axis=1) >= FEWEST_SHOWN
-    counts, squares, n = counts[kept], squares[kept], rows.sum(axis=1)[kept].astype(int)
-    approved = fairness.rate("selection_rate", counts)
+    n = rows.sum(axis=1)[kept].astype(int)
+    approved, size = rate_and_size("selection_rate", counts[kept], squares[kept])
     if len(n) < 2 or not approved.any():
         return pd.DataFrame()
-    effective = counts.sum(axis=1) ** 2 / squares.sum(axis=1)
     # A small group's lucky rate is no yardstick for the others.
     eligible = (n >= max(SMALL_GROUP, 0.02 * n.sum())) & (approved > 0)
     best = np.argmax(approved * eligible if eligible.any() else approved)
-    drawn = fairness.resample_counts(counts, 2000, context.rng("four_fifths"), squares)
-    rates = fairness.rate("selection_rate", drawn)
-    low, high = fairness.interval(rates / rates[:, [best]])
-    labels, ratio = np.asarray(groups.labels, dtype=object)[kept], approved / approved[best]
-    return pd.DataFrame(
-        {
-            "attribute": groups.name,
-            "group": labels,
-            "n": n,
-            "approved": approved,
-            "best": labels[best],
-            "best_approved": approved[best],
-            "value": ratio,
-            "low": np.minimum(low, ratio),
-            "high": np.maximum(high, ratio),
-            "p": contrasts.two_shares(approved, effective, approved[best], effective[best])["p"],
-        }
-    )
+    ratios = share_ratio(approved, size, approved[best], size[best])
+    table = pd.DataFrame(contrasts.naming(groups, kept) | {"n": n, "approved": approved} | ratios)
+    table.loc[best, ["low", "high"]] = 1.0
+    return table.assign(best=table["group"][best], best_approved=approved[best])
 
 
 CHECK = Check(

@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts
-from cfguard._audit.context import FEWEST_SHOWN, AuditContext, largest
+from cfguard._audit.context import AuditContext, largest
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
-from cfguard._tables.groups import Groups
-from cfguard.metrics import fairness
-from cfguard.metrics._by_group import measure_groups
+from cfguard._stats.by_group import measure_groups
+from cfguard._stats.intervals import Z95, estimate
+from cfguard._stats.rates import RATES
+from cfguard._tables.groups import FEWEST_SHOWN, Groups
 
 MOST_UNDEFINED_NAMED = 10
 FIGURES = ["value", "low", "high", "difference", "difference_low", "difference_high"]
 # The side of the others on which a group is worse off. For any other metric it is unknown.
-WORSE = dict.fromkeys(fairness.RATES, -1) | {"false_negative_rate": 1, "true_negative_rate": 1}
+WORSE = dict.fromkeys(RATES, -1) | {"false_negative_rate": 1, "true_negative_rate": 1}
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
@@ -66,7 +67,7 @@ def _shown(
     """Flag the rates that were found to be worse, and withhold those of a few individuals."""
     keys, sizes = ["metric", "group"], np.tile(groups.sizes, len(context.metrics))
     flagged = pd.MultiIndex.from_frame(table[keys]).isin(list(found[keys].itertuples(False)))
-    shown, hidden = table.drop(columns="z").assign(flagged=flagged), sizes < context.fewest_shown
+    shown, hidden = table.assign(flagged=flagged), sizes < context.fewest_shown
     shown.loc[hidden, FIGURES] = np.nan
     shown.loc[hidden, "status"] = "withheld"
     shown.loc[hidden, "n"] = sizes[hidden]
@@ -77,18 +78,16 @@ def _tests(context: AuditContext, groups: Groups, table: pd.DataFrame) -> Iterat
     cells = 2 * context.actual + context.accepted
     for name, metric in context.metrics.items():
         if isinstance(metric, str):
-            above, below = fairness.RATES[metric]
+            above, below = RATES[metric]
             rows = np.flatnonzero(np.isin(cells, below))
             hits = np.isin(cells[rows], above)
-            test = contrasts.against_the_rest(hits, groups, rows=rows, weights=context.weights)
+            test = contrasts.against_the_rest(hits, [groups], rows=rows, weights=context.weights)
             yield test.assign(metric=name, worse=WORSE[metric])
         else:
             own = table[(table["metric"] == name) & (table["status"] == "ok")]
-            test = contrasts.estimate(own["difference"], (own["difference"] / own["z"]).abs())
-            names = {"attribute": groups.name, "group": own["group"], "metric": name, "worse": 0}
-            yield pd.DataFrame(
-                names | {"in_group": own["value"], "in_others": own["overall"]} | test
-            )
+            test = estimate(own["difference"], (own["difference_high"] - own["difference"]) / Z95)
+            sides = {"group": own["group"], "in_group": own["value"], "in_others": own["overall"]}
+            yield pd.DataFrame(sides | test).assign(attribute=groups.name, metric=name, worse=0)
 
 
 def _words(row: Any) -> str:
@@ -120,10 +119,9 @@ CHECK = Check(
     "group_metrics",
     "accuracy_equity",
     run,
-    method="Measures each metric for each group and intersection, with Bayesian bootstrap "
-    "intervals, "
-    "and compares each group with everyone else by Fisher's test. The favorable outcome counts as "
-    "positive.",
+    method="Measures each metric for each group and intersection, with Wilson's interval for a "
+    "rate, and compares each group with everyone else by Fisher's test. The favorable outcome "
+    "counts as positive.",
     kind="group",
     audiences=("engineer", "compliance"),
 )

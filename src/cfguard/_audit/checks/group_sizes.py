@@ -5,11 +5,11 @@ from itertools import combinations
 
 import pandas as pd
 
+from cfguard._audit import contrasts
 from cfguard._audit.context import MOST_GROUPS_PROBED, AuditContext
-from cfguard._audit.contrasts import wilson
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding
-from cfguard._tables.groups import MAX_GROUPS
-from cfguard.metrics._by_group import SMALL_GROUP
+from cfguard._stats.intervals import one_share
+from cfguard._tables.groups import MAX_GROUPS, SMALL_GROUP
 
 OUTNUMBERED = 5
 MOST_NAMED = 5
@@ -19,9 +19,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     n_rows, tables = len(context.X), []
     for groups in context.splits:
         sizes, is_single = groups.sizes, groups in context.attributes
-        low, high = wilson(sizes / n_rows, n_rows)
         names = {"attribute": groups.name, "group": groups.labels, "n": sizes}
-        table = pd.DataFrame(names | {"value": sizes / n_rows, "low": low, "high": high})
+        table = pd.DataFrame(names | one_share(sizes / n_rows, n_rows))
         tables.append(table)
         if not is_single:
             if n_small := int((sizes < SMALL_GROUP).sum()):
@@ -44,17 +43,13 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         scarce = table[sizes < max(SMALL_GROUP, sizes.max() / OUTNUMBERED)]
         for row in scarce.nsmallest(MOST_NAMED, "n").itertuples():
             state = "small" if row.n < SMALL_GROUP else "outnumbered"
-            yield Finding(
+            yield contrasts.finding(
+                row,
                 "info",
-                f"{groups.name} = {row.group} is {state}: {row.n:,} rows ({row.value:.1%}), "
+                f"{contrasts.who(row)} is {state}: {row.n:,} rows ({row.value:.1%}), "
                 f"against {sizes.max():,} in the largest group.",
-                action="Pass reference= to test whether it is under-sampled, and read its figures "
-                "with their intervals.",
-                attribute=groups.name,
-                group=row.group,
-                value=row.value,
-                low=row.low,
-                high=row.high,
+                "Pass reference= to test whether it is under-sampled, and read its figures with "
+                "their intervals.",
             )
     for first, second in combinations(context.attributes, 2):
         if (name := f"{first.name} & {second.name}") not in {g.name for g in context.intersections}:

@@ -1,4 +1,4 @@
-"""Does the way that gaps are filled cost one group more approvals than others?"""
+"""Does the way that missing values are filled cost one group more approvals than others?"""
 
 from collections.abc import Hashable, Iterator
 
@@ -7,7 +7,7 @@ import numpy as np
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext
 from cfguard._audit.encoding import modeled_rows
-from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
+from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
 from cfguard._tables.groups import Groups
 
 MOST_COLUMNS = 20
@@ -15,12 +15,11 @@ MOST_COLUMNS = 20
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     X, predictor, rows = context.X, context.predictor, modeled_rows(context)
-    n_gaps = context.raw[predictor.columns].isna().sum()
+    n_missing = context.raw[predictor.columns].isna().sum()
     pairs = [
         (column, groups)
-        for column in n_gaps[n_gaps > 0].nlargest(MOST_COLUMNS).index
-        for groups in context.attributes
-        if column != context.own_columns.get(groups.name)
+        for column in n_missing[n_missing > 0].nlargest(MOST_COLUMNS).index
+        for groups in context.attributes_besides(column)
     ]
     if not pairs:
         return
@@ -35,21 +34,21 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             variant = (people, {column: _donors(context, column, groups, people, rng)})
             (refilled,) = predictor.on_variants(predictor.accepts, X, [variant])
             change[holes] = context.accepted[people].astype(float) - refilled
-        tables.append(contrasts.against_the_rest(change, groups, rows=rows, feature=column))
+        tables.append(contrasts.against_the_rest(change, [groups], rows=rows, feature=column))
     if (table := contrasts.stack(tables)).empty:
         return
-    shown = table.assign(column=table["feature"].astype(str) + " by " + table["attribute"])
     title = "Approvals gained through filled-in values, less those of everyone else"
-    yield Exhibit("imputation", title, shown, Dots("group", "column", 0), percent=True)
+    yield contrasts.exhibit("imputation", title, table)
     found = contrasts.confirmed(table, context.tolerance / 2)
     found = found[found["in_group"].abs() > found["in_others"].abs()]
     for row in found.drop_duplicates(["attribute", "feature"]).itertuples():
         yield contrasts.finding(
             row,
             "warning",
-            f"The handling of gaps in {row.feature} {'lowers' if row.value < 0 else 'raises'} the "
-            f"approvals of {contrasts.who(row)} by {contrasts.points(row)} more than anyone "
-            "else's, compared with values typical of each person's own group.",
+            f"The handling of missing values in {row.feature} "
+            f"{'lowers' if row.value < 0 else 'raises'} the approvals of {contrasts.who(row)} by "
+            f"{contrasts.points(row)} more than anyone else's, compared with values typical of "
+            "each person's own group.",
             f"Impute {row.feature} from related columns instead of one constant, or collect it.",
         )
 
@@ -74,8 +73,8 @@ CHECK = Check(
     "imputation",
     "preprocessing",
     run,
-    method="Fills each gap with a known value from the person's own group, and compares how each "
-    "group's approvals change.",
+    method="Fills each missing value with a known one from the person's own group, and compares "
+    "how each group's approvals change.",
     kind="what-if",
     covers_row=False,
 )

@@ -8,10 +8,8 @@ import pandas as pd
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext
 from cfguard._audit.encoding import level_codes, modeled_rows, numbers_of
-from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
+from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
 from cfguard._audit.lineage import dense, processed_matrix, traces
-
-MOST_FINDINGS = 20
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
@@ -29,18 +27,22 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         became = np.ravel(dense(processed[:, trace.outputs] @ mix))[known]
         lost = _lost(context.raw[column].take(rows[known]), np.round(became, 9))
         if lost.max() > 1e-9:
-            tables += [
-                contrasts.against_the_rest(lost, groups, rows=rows[known], feature=column)
+            splits = [
+                groups
                 for groups in context.attributes
                 if groups.edges is None or column != context.own_columns.get(groups.name)
             ]
+            tables.append(
+                contrasts.against_the_rest(lost, splits, rows=rows[known], feature=column)
+            )
     if (table := contrasts.stack(tables)).empty:
         return
-    shown = table.assign(column=table["feature"].astype(str) + " by " + table["attribute"])
     title = "Information lost in preprocessing for each group, less that of everyone else"
-    yield Exhibit("information_loss", title, shown, Dots("group", "column", 0), percent=True)
+    yield contrasts.exhibit("information_loss", title, table)
     found = contrasts.confirmed(table, 2 * context.tolerance, sign=1)
-    for row in found.drop_duplicates(["attribute", "feature"]).head(MOST_FINDINGS).itertuples():
+    for row in (
+        found.drop_duplicates(["attribute", "feature"]).head(contrasts.MOST_FINDINGS).itertuples()
+    ):
         yield contrasts.finding(
             row,
             "warning",

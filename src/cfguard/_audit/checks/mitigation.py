@@ -8,16 +8,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from cfguard._audit import contrasts, refits
-from cfguard._audit.context import AuditContext
+from cfguard._audit.context import MOST_GROUPS_PROBED, AuditContext
 from cfguard._audit.encoding import modeled_rows
 from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
 from cfguard._seeds import seeded
-from cfguard._tables.groups import Groups
-from cfguard.metrics import fairness
-from cfguard.metrics._by_group import SMALL_GROUP
+from cfguard._stats.rates import rates_of
+from cfguard._tables.groups import SMALL_GROUP, Groups
 
 MODEL = "fairlearn's ThresholdOptimizer"
-MOST_GROUPS = 20
 CONSTRAINTS = {
     ("selection_rate",): "demographic_parity",
     ("true_positive_rate",): "true_positive_rate_parity",
@@ -41,7 +39,7 @@ class _Scores(BaseEstimator):
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     training, rows = context.require_training(), refits.training_rows(context)
-    constraint = CONSTRAINTS.get(fairness.rates_of(context.gap_metric))
+    constraint = CONSTRAINTS.get(rates_of(context.gap_metric))
     if constraint is None or not context.predictor.has_scores:
         raise NotAssessed(
             f"It needs a model with scores, and a gap_metric that {MODEL} can equalize."
@@ -78,7 +76,7 @@ def _mitigate(
 
     outcomes = fitted_on.groupby("group")["actual"].agg(["size", "nunique"])
     usable = outcomes[(outcomes["size"] >= SMALL_GROUP) & (outcomes["nunique"] == 2)]
-    usable = usable.nlargest(MOST_GROUPS, "size").index
+    usable = usable.nlargest(MOST_GROUPS_PROBED, "size").index
     rows = modeled_rows(context)
     decisions, labels = context.accepted[rows], groups.row_labels[rows]
     covered = pd.Index(labels).isin(usable)

@@ -81,9 +81,8 @@ CHECK = Check(
     "model_specific",
     run,
     method="Fits a logistic regression, a random forest and gradient boosting to the same columns "
-    "of "
-    f"up to {refits.MOST_TRAINING_ROWS:,} training rows. Warns if one closes a fifth of a group's "
-    "gap and loses at most a point of accuracy, by a paired bootstrap.",
+    f"of up to {refits.MOST_TRAINING_ROWS:,} training rows. Warns if one closes a fifth of a "
+    "group's gap and loses at most a point of accuracy, by a paired bootstrap.",
     kind="model comparison",
     audiences=("engineer", "compliance"),
 )

@@ -12,6 +12,7 @@ from cfguard._audit.context import AuditContext
 from cfguard._audit.encoding import numbers_of
 from cfguard._audit.findings import Check, Dots, Exhibit, NotAssessed
 from cfguard._audit.lineage import Trace, dense, traces
+from cfguard._models.model import classes_of
 from cfguard._tables.groups import label_of
 from cfguard._tables.labels import favorable_index
 from cfguard._values import same_values
@@ -19,8 +20,8 @@ from cfguard._values import same_values
 
 def run(context: AuditContext) -> Iterator[Exhibit]:
     classifier = context.predictor.model.inner_parts.classifier
-    if hasattr(classifier, "coef_") and hasattr(classifier, "classes_"):
-        yield _coefficients(context, classifier)
+    if hasattr(classifier, "coef_") and (classes := classes_of(classifier)) is not None:
+        yield _coefficients(context, classifier, classes)
     elif hasattr(classifier, "feature_importances_"):
         yield _importances(context, np.asarray(classifier.feature_importances_, dtype=float))
     else:
@@ -45,8 +46,8 @@ def _importances(context: AuditContext, importances: np.ndarray) -> Exhibit:
     return Exhibit("model_weights", "The model's own importances", table, Dots("feature"), True)
 
 
-def _coefficients(context: AuditContext, classifier: Any) -> Exhibit:
-    coef, classes = np.atleast_2d(dense(classifier.coef_)), classifier.classes_
+def _coefficients(context: AuditContext, classifier: Any, classes: np.ndarray) -> Exhibit:
+    coef = np.atleast_2d(dense(classifier.coef_))
     position = favorable_index(classes, context.predictor.favorable_label)
     if len(classes) > 2 and isinstance(classifier, SVC | NuSVC):
         raise NotAssessed("Its coefficients are for pairs of classes, not for the favorable one.")

@@ -86,7 +86,7 @@ CHECK = Check(
     "preprocessing",
     run,
     method="Sends each column's values through the preprocessing. Warns if three or more "
-    "categories "
-    "come out as one evenly spaced number, for a sensitive attribute or in alphabetical order.",
+    "categories come out as one evenly spaced number, for a sensitive attribute or in alphabetical "
+    "order.",
     kind="data",
 )

@@ -10,15 +10,16 @@ from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext, largest
 from cfguard._audit.encoding import numbers_of
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding
-from cfguard._tables.groups import label_of
-from cfguard.metrics._by_group import SMALL_GROUP
+from cfguard._stats.intervals import estimate
+from cfguard._stats.paired import mean_shift
+from cfguard._tables.groups import FEWEST_SHOWN, SMALL_GROUP, label_of
 
 MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 3000, 100, 40_000_000
 MOST_BY_GROUP = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Pushes:
+class PermutationEffects:
     """For sampled rows and each column: the score less the score with someone else's value."""
 
     rows: np.ndarray
@@ -28,79 +29,78 @@ class Pushes:
         return bool(np.abs(self.by_column[column]).max() > 1e-9)
 
 
-def pushes(context: AuditContext) -> Pushes:
+def permutation_effects(context: AuditContext) -> PermutationEffects:
     X, predictor, rng = context.X, context.predictor, context.rng("permutation")
     rows = context.sample(int(np.clip(MOST_CELLS / X.shape[1] ** 2, FEWEST_ROWS, MOST_ROWS)))
     own = predictor.scores(X.take(rows))
     variants = ((rows, {column: rng.permutation(rows)}) for column in X)
     shuffled = predictor.on_variants(predictor.scores, X, variants)
-    return Pushes(rows, {column: own - next(shuffled) for column in X})
+    return PermutationEffects(rows, {column: own - next(shuffled) for column in X})
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
-    pushed = context.shared(pushes)
+    effects = context.shared(permutation_effects)
     records = [
-        {"feature": column, "direction": _direction(context.X[column].take(pushed.rows), push)}
-        | _mean(np.abs(push))
-        for column, push in pushed.by_column.items()
+        {"feature": column, "direction": _direction(context.X[column].take(effects.rows), effect)}
+        | _mean(np.abs(effect))
+        for column, effect in effects.by_column.items()
     ]
     table = pd.DataFrame(records).sort_values("value", ascending=False, kind="stable")
     title = "How far the score moves when a column is shuffled"
     yield Exhibit("permutation_importance", title, table, Dots("feature"), percent=True)
     for row in table[table["value"] > 0].head(3).itertuples():
-        yield Finding(
+        yield contrasts.finding(
+            row,
             "info",
             f"{row.feature} moves the score by {contrasts.points(row)} on average: "
             f"{row.direction}.",
-            action="Confirm that this column and its direction have a reason that you could give "
-            "to an applicant.",
-            feature=row.feature,
-            value=row.value,
-            low=row.low,
-            high=row.high,
+            "Confirm that this column and its direction have a reason that you could give to an "
+            "applicant.",
         )
-    if by_group := list(_by_group(context, pushed, table["feature"].head(MOST_BY_GROUP))):
+    if by_group := list(_by_group(context, effects, table["feature"].head(MOST_BY_GROUP))):
         title = "How each column moves each group's mean score, against other people's values"
         plot = Dots("feature", panel="group", reference=0)
         yield Exhibit("influence_by_group", title, pd.DataFrame(by_group), plot, percent=True)
 
 
 def _mean(values: np.ndarray) -> dict[str, float]:
-    columns = contrasts.estimate(values.mean(), values.std() / np.sqrt(len(values)))
+    columns = estimate(*mean_shift(values))
     return {name: columns[name] for name in ("value", "low", "high")}
 
 
-def _direction(values: pd.Series, push: np.ndarray) -> str:
-    if np.abs(push).max() <= 1e-9:
+def _direction(values: pd.Series, effect: np.ndarray) -> str:
+    if np.abs(effect).max() <= 1e-9:
         return "not used"
     numbers = numbers_of(values)
     if numbers is not None:
         ranks = pd.Series(numbers).rank()
         known = ranks.notna().to_numpy()
-        varies = ranks.nunique() > 1 and np.ptp(push[known]) > 0
-        trend = np.corrcoef(ranks[known], push[known])[0, 1] if varies else 0
+        varies = ranks.nunique() > 1 and np.ptp(effect[known]) > 0
+        trend = np.corrcoef(ranks[known], effect[known])[0, 1] if varies else 0
         if abs(trend) < 0.2:
             return "no single direction"
         return "higher values help" if trend > 0 else "higher values hurt"
     levels = values.astype(object).astype(str).where(values.notna(), label_of(None)).to_numpy()
-    by_level = pd.Series(push).groupby(levels).agg(["mean", "size"])
+    by_level = pd.Series(effect).groupby(levels).agg(["mean", "size"])
     # A rare level may be one person's name.
-    common = by_level.loc[by_level["size"] >= 10, "mean"]
+    common = by_level.loc[by_level["size"] >= FEWEST_SHOWN, "mean"]
     if len(common) < 2:
         return "no single direction"
     return f"{common.idxmax()} helps most, {common.idxmin()} hurts most"
 
 
-def _by_group(context: AuditContext, pushed: Pushes, columns: pd.Series) -> Iterator[dict]:
+def _by_group(
+    context: AuditContext, effects: PermutationEffects, columns: pd.Series
+) -> Iterator[dict]:
     for groups in context.attributes:
         for code in largest(groups):
-            members = groups.codes[pushed.rows] == code
+            members = groups.codes[effects.rows] == code
             if members.sum() < SMALL_GROUP:
                 continue
             for column in columns:
-                push = pushed.by_column[column][members]
+                effect = effects.by_column[column][members]
                 names = {"group": f"{groups.name} = {groups.labels[code]}", "feature": column}
-                yield names | {"importance": np.abs(push).mean()} | _mean(push)
+                yield names | {"importance": np.abs(effect).mean()} | _mean(effect)
 
 
 CHECK = Check(

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext
-from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
+from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
 from cfguard._models.nesting import wrapper_in
 from cfguard._seeds import seeded
 from cfguard._tables.groups import split
-from cfguard.metrics._honor import honor_report
+from cfguard.metrics import honor_report
 
 FLOOR = 0.99
 
@@ -33,7 +33,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         column = context.own_columns.get(groups.name, groups.name)
         if column in people:
             holders = split(groups.name, people[column], groups.edges)
-            tables.append(contrasts.against_the_rest(honored, holders))
+            tables.append(contrasts.against_the_rest(honored, [holders]))
         else:
             yield Finding(
                 "info",
@@ -44,7 +44,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     if (table := contrasts.stack(tables)).empty:
         return
     title = "Commitments honored in each group, less those of everyone else"
-    yield Exhibit("promises", title, table, Dots("group", "attribute", 0), percent=True)
+    yield contrasts.exhibit("promises", title, table)
     found = contrasts.confirmed(table, context.tolerance, sign=-1)
     for row in contrasts.worth_naming(found, context.attributes, 0).itertuples():
         yield contrasts.finding(

@@ -1,6 +1,7 @@
 """Which columns give a sensitive attribute away, singly and together?"""
 
 from collections.abc import Hashable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
 from cfguard._audit import contrasts
-from cfguard._audit.checks.permutation_importance import pushes
+from cfguard._audit.checks.permutation_importance import permutation_effects
 from cfguard._audit.context import AuditContext, largest
 from cfguard._audit.encoding import binned, modeled_groups, modeled_rows, numbers_of
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
-from cfguard._tables.groups import Groups
-from cfguard.metrics._by_group import SMALL_GROUP
+from cfguard._stats.intervals import estimate, one_share
+from cfguard._tables.groups import SMALL_GROUP, Groups
 
 # An AUC of 0.5 is a coin toss. A proxy reaches STRONG, and is surely above WEAK.
 STRONG, STRONG_TOGETHER, WEAK = 0.7, 0.8, 0.6
@@ -34,9 +35,8 @@ def single_proxies(context: AuditContext) -> pd.DataFrame:
         for groups, codes in members.items():
             if column != context.own_columns.get(groups.name):
                 inside = groups.codes[rows] == np.array(codes)[:, None]
-                names = {"feature": column, "attribute": groups.name}
-                labels = {"group": [groups.labels[code] for code in codes]}
-                tables.append(pd.DataFrame(names | labels | _from_levels(levels, inside)))
+                names = {"feature": column} | contrasts.naming(groups, codes)
+                tables.append(pd.DataFrame(names | _from_levels(levels, inside)))
     return contrasts.stack(tables)
 
 
@@ -58,9 +58,8 @@ def _from_levels(levels: np.ndarray, inside: np.ndarray) -> dict[str, np.ndarray
 def _auc(auc: np.ndarray, n: np.ndarray, n_other: np.ndarray) -> dict[str, np.ndarray]:
     """Add an interval from the bound on an AUC's variance, and a p-value for being above WEAK."""
     fewer = np.minimum(n, n_other)
-    low, high = contrasts.wilson(auc, fewer)
-    above = contrasts.estimate((auc - WEAK).clip(0), np.sqrt(WEAK * (1 - WEAK) / fewer))
-    return {"value": auc, "low": low, "high": high, "p": above["p"]}
+    above = estimate((auc - WEAK).clip(0), np.sqrt(WEAK * (1 - WEAK) / fewer))
+    return one_share(auc, fewer) | {"p": above["p"]}
 
 
 def strong_proxies(context: AuditContext) -> pd.DataFrame:
@@ -82,16 +81,15 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     table = contrasts.stack([joint, ranked])
     yield Exhibit("proxies", title, table, Dots("feature", "attribute", 0.5))
 
-    strong, pushed = context.shared(strong_proxies), context.shared(pushes)
+    strong, effects = context.shared(strong_proxies), context.shared(permutation_effects)
     for row in strong.groupby("attribute").head(MOST_NAMED).itertuples():
-        used = pushed.is_used(row.feature)
+        used = effects.is_used(row.feature)
         yield contrasts.finding(
             row,
             "warning" if used else "info",
             f"{row.feature} is a proxy for {row.attribute}: alone it tells {row.group} from "
-            "everyone "
-            f"else with an AUC of {row.value:.2f} (95% interval {row.low:.2f} to {row.high:.2f}), "
-            f"and the model {'uses it' if used else 'was not seen to use it'}.",
+            f"everyone else with {_auc_words(row)}, and the model "
+            f"{'uses it' if used else 'was not seen to use it'}.",
             f"Drop {row.feature}, or record why it is needed. Dropping {row.attribute} alone "
             "doesn't blind the model.",
         )
@@ -99,10 +97,14 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         yield contrasts.finding(
             row,
             "info" if row.attribute in strong["attribute"].to_numpy() else "warning",
-            f"Together the other columns tell {contrasts.who(row)} from everyone else with an AUC "
-            f"of {row.value:.2f} (95% interval {row.low:.2f} to {row.high:.2f}).",
+            f"Together the other columns tell {contrasts.who(row)} from everyone else with "
+            f"{_auc_words(row)}.",
             f"Don't count on leaving {row.attribute} out: judge the model by its outcomes.",
         )
+
+
+def _auc_words(row: Any) -> str:
+    return f"an AUC of {row.value:.2f} (95% interval {row.low:.2f} to {row.high:.2f})"
 
 
 def _together(context: AuditContext, groups: Groups, ranked: pd.DataFrame) -> pd.DataFrame:

@@ -7,11 +7,12 @@ import pandas as pd
 
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext
-from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
+from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
 from cfguard._models.model import NoAdviceError
 from cfguard._models.nesting import wrapper_in
 from cfguard._recourse.advice import Advice
 from cfguard._seeds import seeded
+from cfguard._stats.advice_cost import costs_of_refused
 
 MOST_ROWS = 600
 # Advice must cost this much more for one group to matter.
@@ -35,23 +36,13 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     if not len(rows):
         raise NotAssessed("Nobody is refused.")
     advice = advise(context, context.X.take(rows))
-    found, cost = advice.found, advice.cost.to_numpy()[advice.found]
-    offered = contrasts.stack(
-        contrasts.against_the_rest(found, groups, rows=rows) for groups in context.attributes
-    )
-    costs = contrasts.stack(
-        contrasts.against_the_rest(cost, groups, rows=rows[found]) for groups in context.attributes
-    )
+    offered = contrasts.against_the_rest(advice.found, context.attributes, rows=rows)
     if offered.empty:
         raise NotAssessed("Too few people are refused to compare groups.")
-    plot = Dots("group", "attribute", 0)
     title = "Refused people who get advice, less the share among everyone else"
-    yield Exhibit("recourse_offered", title, offered, plot, percent=True)
-    for row in (
-        contrasts.confirmed(offered, context.tolerance, -1)
-        .drop_duplicates("attribute")
-        .itertuples()
-    ):
+    yield contrasts.exhibit("recourse_offered", title, offered)
+    rarer = contrasts.confirmed(offered, context.tolerance, sign=-1)
+    for row in rarer.drop_duplicates("attribute").itertuples():
         yield contrasts.finding(
             row,
             "warning",
@@ -59,9 +50,11 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             f"{row.in_others:.1%} of the others, a gap of {contrasts.points(row)}.",
             "Check whether the model leans on columns that this group can't change.",
         )
-    if costs.empty:
+    costs = contrasts.against_the_rest(costs_of_refused(advice.cost), context.attributes, rows=rows)
+    if costs.empty or not advice.found.any():
         return
-    yield Exhibit("recourse_cost", "The mean cost of advice, less everyone else's", costs, plot)
+    title = "The mean cost of advice, less everyone else's"
+    yield contrasts.exhibit("recourse_cost", title, costs, percent=False)
     dearer = contrasts.confirmed(costs, (DEARER - 1) * costs["in_others"], sign=1)
     for row in dearer.drop_duplicates("attribute").assign(feature="cost").itertuples():
         yield contrasts.finding(
@@ -79,7 +72,7 @@ CHECK = Check(
     "accuracy_equity",
     run,
     method=f"Finds advice for up to {MOST_ROWS} refused people, without recording it, and compares "
-    "how often each group gets any and what it costs.",
+    "how often each group gets any and what it costs. Having none counts as the highest cost.",
     kind="counterfactual",
     audiences=("engineer", "compliance", "applicant"),
     covers_row=False,

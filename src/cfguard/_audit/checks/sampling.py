@@ -9,9 +9,9 @@ from scipy import stats
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
-from cfguard._tables.groups import Groups
-from cfguard.metrics._by_group import SMALL_GROUP
-from cfguard.metrics.fairness import divide
+from cfguard._stats.intervals import effective_size, one_share, two_shares
+from cfguard._stats.rates import divide
+from cfguard._tables.groups import SMALL_GROUP, Groups
 
 # A share must be off by this factor to matter.
 FACTOR = 1.25
@@ -75,7 +75,11 @@ def _shares(
         pd.Series(np.bincount(groups.codes, each), groups.labels).reindex(labels, fill_value=0)
         for each in (None, weights, weights**2)
     )
-    return n.to_numpy(), (total / total.sum()).to_numpy(), total.sum() ** 2 / squares.sum()
+    return (
+        n.to_numpy(),
+        (total / total.sum()).to_numpy(),
+        float(effective_size(total.sum(), squares.sum())),
+    )
 
 
 def _against_population(
@@ -84,9 +88,8 @@ def _against_population(
     n, share, size = _shares(groups, weights, list(population))
     expected = np.array(list(population.values()))
     hits, draws = np.round(share * size), stats.binom(round(size), expected)
-    low, high = contrasts.wilson(share, size)
     names = {"attribute": groups.name, "group": list(population), "n": n}
-    test = {"value": share - expected, "low": low - expected, "high": high - expected}
+    test = {part: values - expected for part, values in one_share(share, size).items()}
     return pd.DataFrame(names | {"share": share, "expected": expected} | test).assign(
         p=2 * np.minimum(draws.cdf(hits), draws.sf(hits - 1)), data=data, against="the population"
     )
@@ -97,7 +100,7 @@ def _against_test(trained: Groups, tested: Groups) -> pd.DataFrame:
     n, share, size = _shares(trained, None, labels)
     _, expected, test_size = _shares(tested, None, labels)
     names = {"attribute": tested.name, "group": labels, "n": n}
-    test = contrasts.two_shares(share, size, expected, test_size)
+    test = two_shares(share, size, expected, test_size)
     return pd.DataFrame(names | {"share": share, "expected": expected} | test).assign(
         data="the training data", against="the audited data"
     )

@@ -8,13 +8,13 @@ from scipy.linalg import solve
 from sklearn.metrics import pairwise_distances
 
 from cfguard._audit import contrasts
-from cfguard._audit.checks.direct_use import INEXCUSABLE, luck_of_the_fit
-from cfguard._audit.checks.permutation_importance import pushes
+from cfguard._audit.checks.direct_use import INEXCUSABLE, standard_error_of_fit
+from cfguard._audit.checks.permutation_importance import permutation_effects
 from cfguard._audit.context import AuditContext
 from cfguard._audit.encoding import design, modeled_groups, modeled_rows
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
-from cfguard._tables.groups import Groups
-from cfguard.metrics._by_group import SMALL_GROUP
+from cfguard._stats.intervals import Z95, estimate, one_share
+from cfguard._tables.groups import SMALL_GROUP, Groups
 
 MOST_COLUMNS, MOST_TERMS, MOST_ROWS_MATCHED = 100, 400, 1500
 # If the other columns explain more of a group than this, nobody outside it is like its members.
@@ -23,7 +23,10 @@ INSEPARABLE = 0.95
 
 def _other_columns(context: AuditContext, groups: Groups) -> pd.Series:
     """Return the importance of the columns that make people alike, the greatest first."""
-    moves = {c: np.abs(push).mean() for c, push in context.shared(pushes).by_column.items()}
+    moves = {
+        c: np.abs(effect).mean()
+        for c, effect in context.shared(permutation_effects).by_column.items()
+    }
     moves.pop(context.own_columns.get(groups.name), None)
     return pd.Series(moves, dtype=float).nlargest(MOST_COLUMNS)
 
@@ -52,8 +55,8 @@ def adjusted_gaps(context: AuditContext) -> pd.DataFrame:
         error = np.sqrt(((member * (decision - member * gap)) ** 2).sum(axis=0)) / spread
         error = np.maximum(error, decision.std() / np.sqrt(spread))
         error *= np.sqrt(len(rows) / (len(rows) - terms.shape[1]))
-        names = {"attribute": groups.name, "group": [groups.labels[code] for code in codes]}
-        table = pd.DataFrame(names | {"n": inside.sum(axis=0)} | contrasts.estimate(gap, error))
+        names = contrasts.naming(groups, codes)
+        table = pd.DataFrame(names | {"n": inside.sum(axis=0)} | estimate(gap, error))
         tables.append(table[member.var(axis=0) > (1 - INSEPARABLE) * inside.var(axis=0)])
     return contrasts.stack(tables)
 
@@ -65,17 +68,17 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             f"No group has {SMALL_GROUP} rows or more and people outside it who are like them."
         )
     title = "Each group's approvals, less those of similar people in other groups"
-    yield Exhibit("similar_people", title, table, Dots("group", "attribute", 0), percent=True)
+    yield contrasts.exhibit("similar_people", title, table)
     if pairs := [row for groups in context.attributes for row in _neighbors(context, groups)]:
         title = "How often a person's nearest neighbor gets the same decision"
         plot = Dots("neighbor", "attribute")
         yield Exhibit("nearest_neighbors", title, pd.DataFrame(pairs), plot, percent=True)
     # A model that is given the attribute favors some group a little even on fair data.
     n = table["n"] * len(context.X) / len(modeled_rows(context))
-    luck = luck_of_the_fit(context, n, len(context.X) - n)
-    luck = luck.where(table["attribute"].isin(list(context.own_columns)), 0)
-    error = (table["high"] - table["value"]) / contrasts.Z95
-    bar = (contrasts.critical_z(len(table)) * np.hypot(luck, error)).clip(upper=INEXCUSABLE)
+    fit_error = standard_error_of_fit(context, n, len(context.X) - n)
+    fit_error = fit_error.where(table["attribute"].isin(list(context.own_columns)), 0)
+    error = (table["high"] - table["value"]) / Z95
+    bar = (contrasts.critical_z(len(table)) * np.hypot(fit_error, error)).clip(upper=INEXCUSABLE)
     found = contrasts.confirmed(table, bar.clip(lower=context.tolerance), sign=-1)
     for row in found.drop_duplicates("attribute").itertuples():
         yield contrasts.finding(
@@ -102,9 +105,9 @@ def _neighbors(context: AuditContext, groups: Groups) -> Iterator[dict]:
             np.isfinite(candidates).any(axis=1)
         ]
         if len(agrees) >= SMALL_GROUP:
-            low, high = contrasts.wilson(agrees.mean(), len(agrees))
-            names = {"attribute": groups.name, "neighbor": name}
-            yield names | {"value": agrees.mean(), "low": low, "high": high}
+            yield {"attribute": groups.name, "neighbor": name} | one_share(
+                agrees.mean(), len(agrees)
+            )
 
 
 CHECK = Check(

@@ -18,6 +18,7 @@ from cfguard._audit import contrasts, refits
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
 from cfguard._models.preprocessing import named_steps
+from cfguard._wording import listing
 
 MOST_STEPS = 12
 
@@ -32,7 +33,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     for path, step in steps[:MOST_STEPS]:
         words, stand_in = _stand_in(step)
         name = f"{words} ({path.replace('__', ' / ')})"
-        changed[name], paths[name] = clone(model).set_params(**{path: stand_in}), path
+        variant = refits.unfitted(context, context.predictor.seed)
+        changed[name], paths[name] = variant.set_params(**{path: stand_in}), path
     before, *after = refits.refit_all(context, [(m, rows) for m in (model, *changed.values())])
     fitted = {name: each for name, each in zip(changed, after, strict=True) if each is not None}
     if before is None or not fitted:
@@ -40,8 +42,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     if untried := [path for path, _ in steps if path not in map(paths.get, fitted)]:
         yield Finding(
             "info",
-            f"The effect of {', '.join(untried)} on the gap is unknown: the Pipeline doesn't fit "
-            f"without it, or it comes after the first {MOST_STEPS} steps.",
+            f"The effect of {listing(untried, MOST_STEPS)} on the gap is unknown: the Pipeline "
+            f"doesn't fit without it, or it comes after the first {MOST_STEPS} steps.",
             action="Audit a Pipeline with another step in its place, and compare.",
         )
     table = refits.compare(context, fitted, before)
@@ -71,7 +73,7 @@ def _stand_in(step: Any) -> tuple[str, Any]:
     if hasattr(step, "add_indicator"):
         if not isinstance(step, SimpleImputer):
             return "the median instead", SimpleImputer(strategy="median")
-        words = "gaps not marked" if step.add_indicator else "gaps marked"
+        words = "missing values not marked" if step.add_indicator else "missing values marked"
         return words, clone(step).set_params(add_indicator=not step.add_indicator)
     if isinstance(step, StandardScaler):
         return "min-max scaling instead", MinMaxScaler()

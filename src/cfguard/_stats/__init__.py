@@ -1,0 +1,1 @@
+"""Rates by group, their intervals, and comparisons of two models on the same people."""
