@@ -56,7 +56,13 @@ def to_json(outcome: Outcome) -> str:
         "gaps": outcome.gaps,
         "notes": outcome.notes,
         "checks": [
-            {name: value for name, value in vars(check).items() if name != "entry"}
+            {
+                "key": check.key,
+                "verdict": check.verdict,
+                "summary": check.summary,
+                "details": check.details,
+                "figures": check.figures,
+            }
             for check in outcome.worst_first
         ],
     }

@@ -134,13 +134,13 @@ def read_settings(folder: Path) -> Settings:
             'candidate = "module:function", naming a function that returns the model and data.'
         )
     waivers = [
-        Waiver(**read_table(waiver, _WAIVER, f"Waiver {number} of {where}"))
+        read_table(waiver, _WAIVER, f"Waiver {number} of {where}")
         for number, waiver in enumerate(table.get("waivers", []), 1)
     ]
     return Settings(
         folder=folder,
         baseline=folder / table.get("baseline", "cfguard-baseline.json"),
-        waivers=tuple(waivers),
+        waivers=tuple(Waiver(w["check"], w["reason"], w["expires"]) for w in waivers),
         candidate=table.get("candidate"),
         ledger=table.get("ledger"),
         favorable_label=table.get("favorable_label"),

@@ -1,16 +1,21 @@
-"""Terms, layouts and model fingerprints, which are stored once and referred to by number."""
+"""Terms, layouts and model fingerprints, which are stored once and referred to by number.
+
+Every key is spelled out here. Keys and their order are part of the format, and the names of fields
+in the code are not.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
+from cfguard._commitments.regions import Leeway
 from cfguard._commitments.selection import ByCertainty, Lottery, Selection, ShareByKind
 from cfguard._commitments.terms import Condition, Terms
 from cfguard._ledger import codec, tables
 from cfguard._ledger.errors import decoding
+from cfguard._ledger.layout import Layout, StoredColumn
 
 _MICROSECOND = timedelta(microseconds=1)
 _MOST_PARAMETERS = 10_000
@@ -39,7 +44,16 @@ def terms_document(terms: Terms) -> dict[str, Any]:
         "expires_in": None if terms.expires_in is None else terms.expires_in // _MICROSECOND,
         "expires_at": codec.encode(terms.expires_at),
         "rate": terms.rate,
-        "conditions": [asdict(condition) for condition in terms.conditions],
+        "conditions": [
+            {
+                "indicator": condition.indicator,
+                "above": condition.above,
+                "below": condition.below,
+                "rate": condition.rate,
+                "description": condition.description,
+            }
+            for condition in terms.conditions
+        ],
         "selection": _rule_document(terms.selection),
     }
 
@@ -50,8 +64,17 @@ def terms_from_document(document: Mapping[str, Any]) -> Terms:
         None if duration is None else duration * _MICROSECOND,
         expires_at=document["expires_at"],
         rate=document["rate"],
-        conditions=[Condition(**condition) for condition in document["conditions"]],
-        selection=_rule_from_document(**document["selection"]),
+        conditions=[
+            Condition(
+                c["indicator"],
+                above=c["above"],
+                below=c["below"],
+                rate=c["rate"],
+                description=c["description"],
+            )
+            for c in document["conditions"]
+        ],
+        selection=_rule_from_document(document["selection"]),
     )
 
 
@@ -59,13 +82,75 @@ def _rule_document(rule: Selection) -> dict[str, Any]:
     if isinstance(rule, ShareByKind):
         shares = [[codec.encode(name), share] for name, share in rule.shares.items()]
         return {"rule": "share_by_kind", "shares": shares, "seed": rule.seed}
-    return {"rule": "lottery" if isinstance(rule, Lottery) else "by_certainty", **asdict(rule)}
+    if isinstance(rule, Lottery):
+        return {"rule": "lottery", "seed": rule.seed}
+    return {"rule": "by_certainty", "threshold": rule.threshold}
 
 
-def _rule_from_document(rule: str, **options: Any) -> Selection:
-    rules: dict[str, Any] = {
-        "lottery": Lottery,
-        "share_by_kind": ShareByKind,
-        "by_certainty": ByCertainty,
+def _rule_from_document(document: Mapping[str, Any]) -> Selection:
+    match document["rule"]:
+        case "share_by_kind":
+            return ShareByKind(dict(document["shares"]), document["seed"])
+        case "lottery":
+            return Lottery(document["seed"])
+        case "by_certainty":
+            return ByCertainty(document["threshold"])
+    raise KeyError(document["rule"])
+
+
+def layout_document(layout: Layout) -> dict[str, Any]:
+    return {
+        "columns": [_column_document(column) for column in layout.columns],
+        "attributes": _encoded(layout.attributes),
+        "favorable_label": codec.encode(layout.favorable_label),
+        "container": layout.container,
+        "whole_ids": layout.whole_ids,
     }
-    return rules[rule](**options)
+
+
+def layout_from_document(document: Mapping[str, Any]) -> Layout:
+    return Layout(
+        columns=tuple(map(_column_from_document, document["columns"])),
+        attributes=tuple(document["attributes"]),
+        favorable_label=document["favorable_label"],
+        container=document["container"],
+        whole_ids=document["whole_ids"],
+    )
+
+
+def _column_document(column: StoredColumn) -> dict[str, Any]:
+    leeway = column.leeway
+    return {
+        "name": codec.encode(column.name),
+        "dtype": column.dtype,
+        "leeway": {
+            "numeric": codec.encode(leeway.numeric),
+            "amount": codec.encode(leeway.amount),
+            "share": codec.encode(leeway.share),
+            "whole": codec.encode(leeway.whole),
+            "order": None if leeway.order is None else _encoded(leeway.order),
+            "follows": codec.encode(leeway.follows),
+            "direction": codec.encode(leeway.direction),
+        },
+        "levels": _encoded(column.levels),
+        "ordered": column.ordered,
+    }
+
+
+def _column_from_document(document: Mapping[str, Any]) -> StoredColumn:
+    stored = document["leeway"]
+    leeway = Leeway(
+        numeric=stored["numeric"],
+        amount=stored["amount"],
+        share=stored["share"],
+        whole=stored["whole"],
+        order=None if stored["order"] is None else tuple(stored["order"]),
+        follows=stored["follows"],
+        direction=stored["direction"],
+    )
+    levels = tuple(document["levels"])
+    return StoredColumn(document["name"], document["dtype"], leeway, levels, document["ordered"])
+
+
+def _encoded(values: Iterable[Any]) -> list[Any]:
+    return [codec.encode(value) for value in values]

@@ -12,12 +12,10 @@ import sqlalchemy as sa
 from cfguard._commitments.regions import Regions
 from cfguard._ledger import codec, records, tables
 from cfguard._ledger.chain import Event
-from cfguard._ledger.documents import terms_document
+from cfguard._ledger.documents import layout_document, terms_document
 from cfguard._ledger.layout import Layout, describe_columns, encode_changes
 from cfguard._ledger.requests import Batch
 from cfguard._values import same_values
-
-_CHUNK_VALUES = 500_000
 
 
 def record(
@@ -59,14 +57,14 @@ def _write(
         batch.subjects.whole,
     )
     shared = {
-        "layout": event.document(layout.to_document()),
+        "layout": event.document(layout_document(layout)),
         "terms": event.document(terms_document(batch.terms)),
         "model": event.document(batch.model),
     }
     tickets = np.zeros(len(ids))
     if not batch.terms.unconditional:
         tickets = batch.terms.selection.draw(ids, batch.regions.asked.iloc[fresh])
-    size = _CHUNK_VALUES // len(layout.columns) + 1
+    size = layout.rows_per_chunk
     for start in range(0, len(fresh), size):
         rows = fresh[start : start + size]
         regions = batch.regions.take(rows)

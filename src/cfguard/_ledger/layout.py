@@ -49,27 +49,17 @@ class Layout:
     def leeway(self) -> dict[Hashable, Leeway]:
         return {column.name: column.leeway for column in self.columns}
 
-    def to_document(self) -> dict[str, Any]:
-        return {
-            "columns": [_column_document(column) for column in self.columns],
-            "attributes": [codec.encode(name) for name in self.attributes],
-            "favorable_label": codec.encode(self.favorable_label),
-            "container": self.container,
-            "whole_ids": self.whole_ids,
-        }
-
-    @classmethod
-    def from_document(cls, document: Mapping[str, Any]) -> "Layout":
-        columns = tuple(map(_column_from_document, document["columns"]))
-        return cls(**{**document, "columns": columns, "attributes": tuple(document["attributes"])})
+    @property
+    def rows_per_chunk(self) -> int:
+        """Chunks bound the memory that Python's own objects take."""
+        return _CHUNK_VALUES // len(self.columns) + 1
 
     @decoding()
     def decode_regions(self, refused: Sequence[str], advised: Sequence[str]) -> Regions:
-        """Read stored rows. Chunks bound the memory that Python's own objects take."""
         width = len(self.columns)
         old: list[list[pd.Series]] = [[] for _ in self.columns]
         new: list[list[pd.Series]] = [[] for _ in self.columns]
-        size, touched = _CHUNK_VALUES // width + 1, set()
+        size, touched = self.rows_per_chunk, set()
         for start in range(0, len(refused), size):
             values = codec.decode_rows(refused[start : start + size], width)
             for position, column in enumerate(self.columns):
@@ -133,25 +123,3 @@ def _apply_changes(values: np.ndarray, advised: Sequence[str]) -> set[int]:
     rows, real = np.cumsum(positions < 0) - 1, positions >= 0
     values[rows[real], positions[real]] = np.fromiter(flat[1::2], dtype=object)[real]
     return set(np.unique(positions[real]).tolist())
-
-
-def _column_document(column: StoredColumn) -> dict[str, Any]:
-    leeway = {
-        key: [codec.encode(level) for level in value]
-        if isinstance(value, tuple)
-        else codec.encode(value)
-        for key, value in vars(column.leeway).items()
-    }
-    return {
-        "name": codec.encode(column.name),
-        "dtype": column.dtype,
-        "leeway": leeway,
-        "levels": [codec.encode(level) for level in column.levels],
-        "ordered": column.ordered,
-    }
-
-
-def _column_from_document(document: Mapping[str, Any]) -> StoredColumn:
-    order = document["leeway"]["order"]
-    leeway = Leeway(**{**document["leeway"], "order": None if order is None else tuple(order)})
-    return StoredColumn(**{**document, "leeway": leeway, "levels": tuple(document["levels"])})

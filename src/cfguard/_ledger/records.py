@@ -14,7 +14,12 @@ from cfguard._commitments.cohorts import Cohort
 from cfguard._commitments.regions import Regions
 from cfguard._commitments.terms import Terms
 from cfguard._ledger import tables
-from cfguard._ledger.documents import in_chunks, read_documents, terms_from_document
+from cfguard._ledger.documents import (
+    in_chunks,
+    layout_from_document,
+    read_documents,
+    terms_from_document,
+)
 from cfguard._ledger.errors import decoding
 from cfguard._ledger.layout import Layout
 from cfguard._times import When, as_time
@@ -193,7 +198,7 @@ def load(
     rates = [terms[number].rate_under(readings) for number in numbers]
     rows["rate"] = np.array(rates, dtype=float)[places]
     rows["owed"] = (rows["status"] == "open") & (rows["ticket"] < rows["rate"])
-    return Records(to_frame(rows), {n: Layout.from_document(d) for n, d in layouts.items()}, terms)
+    return Records(to_frame(rows), {n: layout_from_document(d) for n, d in layouts.items()}, terms)
 
 
 def latest_readings(
