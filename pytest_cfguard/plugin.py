@@ -42,13 +42,13 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     if option.cfguard and not option.help:
         from pytest_cfguard.collection import Collection
-        from pytest_cfguard.referee import Referee
+        from pytest_cfguard.run_judge import RunJudge
 
         collection = Collection(config)
         config.pluginmanager.register(collection)
         # xdist's workers only run checks. Their controller alone judges and writes.
         if not hasattr(config, "workerinput"):
-            config.pluginmanager.register(Referee(config, collection))
+            config.pluginmanager.register(RunJudge(config, collection))
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

@@ -1,4 +1,4 @@
-"""Assertions that fail a build when promises or fairness regress."""
+"""Assertions that fail a build when commitments or fairness regress."""
 
 from cfguard._gate.assertions import (
     Gate,

@@ -6,7 +6,7 @@ import pytest
 import gate_kit
 
 # pytester forgets what a run in this process imports, and compiled modules can't load twice.
-for module in ("jinja2", "pytest_cfguard.item_gate", "pytest_cfguard.referee"):
+for module in ("jinja2", "pytest_cfguard.item_gate", "pytest_cfguard.run_judge"):
     importlib.import_module(module)
 
 

@@ -14,7 +14,7 @@ from cfguard._tables.frames import Container
 
 @dataclass(frozen=True)
 class Cohort:
-    """Commitments that share their columns, leeway and promised label. All parts align by row."""
+    """Commitments that share their columns, tolerances and label. All parts align by row."""
 
     info: pd.DataFrame  # commitment_id, subject_id, issued_at, expires_at, cost
     regions: Regions

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 
-from cfguard._commitments.regions import Leeway
+from cfguard._commitments.regions import Tolerance
 from cfguard._constraints.relations import Linked
 from cfguard._constraints.rules import Rules
 
@@ -11,19 +11,19 @@ DRIFT_SHARE = 0.05
 DRIFT_RANGE = 0.10
 
 
-def leeway_of(rules: Rules) -> dict[Hashable, Leeway]:
+def tolerance_of(rules: Rules) -> dict[Hashable, Tolerance]:
     """How each column is judged when a person comes back."""
     linked = {r.column for r in rules.constraints.relations if isinstance(r, Linked)}
-    leeway = {}
+    tolerance = {}
     for name, column in rules.schema.columns.items():
         amount, follows = rules.constraints.tolerance.get(name), name in rules.computed
         if amount is None and follows and name not in linked:
             amount = math.inf  # its inputs are judged, and they decide it
         if not rules.is_amount(name):
-            leeway[name] = Leeway(False, float(amount or 0), order=rules.orders.get(name))
+            tolerance[name] = Tolerance(False, float(amount or 0), order=rules.orders.get(name))
         elif amount is None:
             most = DRIFT_RANGE * column.span
-            leeway[name] = Leeway(
+            tolerance[name] = Tolerance(
                 True,
                 most,
                 DRIFT_SHARE,
@@ -32,5 +32,5 @@ def leeway_of(rules: Rules) -> dict[Hashable, Leeway]:
                 direction=rules.direction(name),
             )
         else:
-            leeway[name] = Leeway(True, float(amount), None, column.whole, follows=follows)
-    return leeway
+            tolerance[name] = Tolerance(True, float(amount), None, column.whole, follows=follows)
+    return tolerance

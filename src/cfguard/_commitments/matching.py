@@ -43,7 +43,7 @@ def _as_issued(model: Model, owed: Commitments, mapping: ColumnMap) -> Model:
     columns = {name: Column(name) for name in names}
     for old, new in sources.items():
         dtype = stored[old].dtype
-        numeric = newest.regions.leeway[old].numeric or dtype.kind in "iuf"
+        numeric = newest.regions.tolerance[old].numeric or dtype.kind in "iuf"
         columns[new] = Column(new, dtype, "number" if numeric else "other")
     model = replace(model, schema=Schema(columns, container))
 

@@ -15,7 +15,7 @@ _ROUNDING = 2.0**-22  # twice the precision of a float32
 
 
 @dataclass(frozen=True)
-class Leeway:
+class Tolerance:
     """How one column is judged when a person comes back.
 
     A change that was asked for is met by reaching or passing the advised value. Any other value
@@ -63,65 +63,65 @@ class Leeway:
 
 @dataclass(frozen=True)
 class Regions:
-    """One region per row: the person as refused, the advised point, and each column's leeway."""
+    """One region per row: the person as refused, the advised point, and the tolerances."""
 
     before: pd.DataFrame
     after: pd.DataFrame
-    leeway: Mapping[Hashable, Leeway]
+    tolerance: Mapping[Hashable, Tolerance]
 
     def __len__(self) -> int:
         return len(self.after)
 
     def take(self, rows: np.ndarray) -> "Regions":
         before, after = (f.iloc[rows].reset_index(drop=True) for f in (self.before, self.after))
-        return Regions(before, after, self.leeway)
+        return Regions(before, after, self.tolerance)
 
     @cached_property
     def asked(self) -> pd.DataFrame:
         """Whether each person was asked to change each column."""
         return pd.DataFrame(
             {
-                name: ~same_values(self.before[name], self.after[name]) & (not leeway.follows)
-                for name, leeway in self.leeway.items()
+                name: ~same_values(self.before[name], self.after[name]) & (not tolerance.follows)
+                for name, tolerance in self.tolerance.items()
             }
         )
 
     def interval(self, name: Hashable) -> tuple[np.ndarray, np.ndarray]:
         """Return the lowest and highest position that counts, for a numeric or ordinal column."""
-        leeway, asked = self.leeway[name], self.asked[name].to_numpy()
-        old, new = leeway.positions(self.before[name]), leeway.positions(self.after[name])
-        down, up = leeway.allowance(new, -1), leeway.allowance(new, 1)
+        tolerance, asked = self.tolerance[name], self.asked[name].to_numpy()
+        old, new = tolerance.positions(self.before[name]), tolerance.positions(self.after[name])
+        down, up = tolerance.allowance(new, -1), tolerance.allowance(new, 1)
         low = np.where(asked, np.where(new < old, -np.inf, new), np.minimum(old, new) - down)
         high = np.where(asked, np.where(new > old, np.inf, new), np.maximum(old, new) + up)
         return low, high
 
     def inside(self, returned: pd.DataFrame) -> pd.DataFrame:
         """Whether each value of `returned` counts, row for row and column by column."""
-        verdicts = {}
-        for name, leeway in self.leeway.items():
+        columns = {}
+        for name, tolerance in self.tolerance.items():
             counts = same_values(self.after[name], returned[name])
-            if leeway.scaled and not counts.all():
+            if tolerance.scaled and not counts.all():
                 low, high = self.interval(name)
-                positions = leeway.positions(returned[name])
+                positions = tolerance.positions(returned[name])
                 counts = counts | ((positions >= low) & (positions <= high))
-            if np.isinf(leeway.amount):
+            if np.isinf(tolerance.amount):
                 counts = counts | ~self.asked[name].to_numpy()
-            verdicts[name] = counts
-        return pd.DataFrame(verdicts)
+            columns[name] = counts
+        return pd.DataFrame(columns)
 
     def sample(self, rng: np.random.Generator) -> pd.DataFrame:
         """Draw a likely return per region: asked amounts overshot by up to 25%, others drifted."""
         drawn = self.after.copy()
-        for name, leeway in self.leeway.items():
-            if not leeway.numeric or leeway.order is not None:
+        for name, tolerance in self.tolerance.items():
+            if not tolerance.numeric or tolerance.order is not None:
                 continue
             old, new = as_floats(self.before[name]), as_floats(self.after[name])
             luck = rng.random(len(new))
-            drift = np.nan_to_num(leeway.drift(new), posinf=0.0)
+            drift = np.nan_to_num(tolerance.drift(new), posinf=0.0)
             shift = np.where(
                 self.asked[name], (new - old) * OVERSHOOT * luck, drift * (2 * luck - 1)
             )
-            if leeway.whole:
+            if tolerance.whole:
                 shift = np.trunc(shift + 0.5 * np.sign(shift) * (drift == np.round(drift)))
             # Nobody overshoots from a positive amount to a negative one.
             drawn[name] = np.where(

@@ -14,7 +14,7 @@ from cfguard._constraints.constraints import Constraints
 from cfguard._estimators.wrapper import Wrapper
 from cfguard._ledger import as_ledger, without_password
 from cfguard._ledger.opening import LedgerLike
-from cfguard._ledger.requests import Applications, Batch, groups_frame, impersonal_levels
+from cfguard._ledger.requests import AdviceBatch, Applications, groups_frame, impersonal_levels
 from cfguard._ledger.subjects import Subjects
 from cfguard._models.fitting import Training
 from cfguard._models.model import Model
@@ -248,7 +248,7 @@ class RecourseClassifier(Wrapper):
         schema = model.require_schema()
         samples = advice.regions.after[:500], schema.conform(advice.applicants[:500])
         require_repeatable(model, pd.concat(samples))
-        batch = Batch(
+        batch = AdviceBatch(
             regions=advice.regions,
             subjects=subjects.take(found),
             groups=groups.iloc[found],

@@ -1,4 +1,4 @@
-"""The release candidate that the settings name, and the planned checks run on candidate."""
+"""The release candidate that the settings name, and the planned checks run on it."""
 
 import importlib
 import sys
@@ -94,13 +94,13 @@ def run_planned(
             if (ledger := _ledger(candidate, settings)) is None:
                 raise GateFileError(
                     'There is no ledger to check. In [tool.cfguard], set ledger = "path", or '
-                    "commitments = false if this model makes no promises."
+                    "commitments = false if this model makes no commitments."
                 )
             gate.assert_commitments_honored(
                 candidate.model, ledger, as_of=candidate.as_of, **options
             )
             if label is not None:
-                _require_promised(label, ledger, candidate.as_of)
+                _require_ledger_label(label, ledger, candidate.as_of)
         case "fairness":
             gate.assert_fair(
                 candidate.model, candidate.X, candidate.y, favorable_label=label, **options
@@ -126,13 +126,13 @@ def run_planned(
             gate.assert_rubric(report, **options)
 
 
-def _require_promised(label: Any, ledger: Any, as_of: Any) -> None:
+def _require_ledger_label(label: Any, ledger: Any, as_of: Any) -> None:
     """A bare model can't say that the other checks have the wrong label, but its ledger can."""
-    promised = {cohort.favorable_label for cohort in as_ledger(ledger).in_force(as_of).cohorts}
-    if promised and label not in promised:
+    labels = {cohort.favorable_label for cohort in as_ledger(ledger).in_force(as_of).cohorts}
+    if labels and label not in labels:
         raise GateFileError(
             f"[tool.cfguard] has favorable_label = {label!r}, but the ledger's commitments promise "
-            f"{shorten(sorted(promised, key=str))}. Set it to the outcome that people want."
+            f"{shorten(sorted(labels, key=str))}. Set it to the outcome that people want."
         )
 
 

@@ -1,4 +1,4 @@
-"""The commitment check: the model's own `predict` keeps the promises in the ledger."""
+"""The commitment check: the model's own `predict` honors the commitments in the ledger."""
 
 from typing import Any
 

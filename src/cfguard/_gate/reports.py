@@ -15,12 +15,12 @@ _ORDER = ["fail", "inconclusive", "accepted", "waived", "empty", "pass"]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunOutcome:
     """Every report is written from this one value, so that they agree with the exit code."""
 
     checks: list[CheckResult]
     problems: list[str]  # what fails the run apart from its checks
-    gaps: list[str]  # what was left unchecked
+    omissions: list[str]  # what was left unchecked
     notes: list[str]
     exit_code: int
 
@@ -28,7 +28,7 @@ class Outcome:
     def verdict(self) -> Literal["pass", "fail", "inconclusive"]:
         if self.exit_code:
             return "fail"
-        doubtful = self.gaps or any(check.verdict == "inconclusive" for check in self.checks)
+        doubtful = self.omissions or any(check.verdict == "inconclusive" for check in self.checks)
         return "inconclusive" if doubtful else "pass"
 
     @property
@@ -44,16 +44,16 @@ class Outcome:
 
     @property
     def remarks(self) -> list[str]:
-        return [printable(line) for line in self.problems + self.gaps + self.notes]
+        return [printable(line) for line in self.problems + self.omissions + self.notes]
 
 
-def to_json(outcome: Outcome) -> str:
+def to_json(outcome: RunOutcome) -> str:
     content = {
         "version": 1,
         "verdict": outcome.verdict,
         "exit_code": outcome.exit_code,
         "problems": outcome.problems,
-        "gaps": outcome.gaps,
+        "gaps": outcome.omissions,
         "notes": outcome.notes,
         "checks": [
             {
@@ -69,7 +69,7 @@ def to_json(outcome: Outcome) -> str:
     return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
 
-def to_markdown(outcome: Outcome) -> str:
+def to_markdown(outcome: RunOutcome) -> str:
     checks = outcome.worst_first
     lines = [f"## {outcome.headline}", ""]
     lines += [f"{_literal(remark)}\n" for remark in outcome.remarks]
@@ -82,7 +82,7 @@ def to_markdown(outcome: Outcome) -> str:
     return "\n".join(lines) + "\n"
 
 
-def to_html(outcome: Outcome) -> str:
+def to_html(outcome: RunOutcome) -> str:
     return render("gate.html", outcome=outcome)
 
 
@@ -90,7 +90,7 @@ def _literal(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~#$@]", r"\\\g<0>", printable(text))
 
 
-WRITERS: dict[str, Callable[[Outcome], str]] = {
+WRITERS: dict[str, Callable[[RunOutcome], str]] = {
     ".html": to_html,
     ".json": to_json,
     ".md": to_markdown,

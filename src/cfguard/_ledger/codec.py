@@ -30,7 +30,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 
 
 def encode(value: Any) -> Any:
-    """Return the value as JSON holds it. Every kind of gap is null."""
+    """Return the value as JSON holds it. Every missing value is null."""
     if isinstance(value, str):
         return value
     if types.is_scalar(value) and pd.isna(value):

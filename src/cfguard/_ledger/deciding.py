@@ -1,4 +1,4 @@
-"""Deciding about people who come back, so that each promise that is due is kept once."""
+"""Deciding about people who come back, so that each commitment that is due is kept once."""
 
 import json
 from collections import defaultdict
@@ -13,7 +13,7 @@ from cfguard._ledger import codec, records, tables
 from cfguard._ledger.chain import Event
 from cfguard._ledger.documents import read_documents
 from cfguard._ledger.errors import decoding
-from cfguard._ledger.judging import Verdict, judge, judge_what_remains
+from cfguard._ledger.judging import Fulfillment, judge, judge_what_remains
 from cfguard._ledger.requests import Applications
 from cfguard._values import as_python
 from cfguard._wording import shorten
@@ -34,7 +34,7 @@ CASES = {
 }
 
 
-class _Claim(NamedTuple):
+class _JudgedCommitment(NamedTuple):
     """One commitment of a returning person, and how the return compares with it."""
 
     id: int
@@ -42,7 +42,7 @@ class _Claim(NamedTuple):
     owed: bool
     label: Any
     model_changed: bool
-    verdict: Verdict
+    fulfillment: Fulfillment
 
 
 class _Return(NamedTuple):
@@ -62,16 +62,18 @@ def decide(connection: sa.Connection, given: Applications, moment: records.Momen
     filters = records.of_subjects(given.subjects.keys.tolist())
     if not records.any_exist(connection, filters):
         return _as_frame(given, {})
-    claims = _claims(connection, given, records.load(connection, moment, filters))
-    recent = _recent_returns(connection, filters, moment) if claims else {}
-    rows = sorted(claims)
+    commitments = _judge_rows(connection, given, records.load(connection, moment, filters))
+    recent = _recent_returns(connection, filters, moment) if commitments else {}
+    rows = sorted(commitments)
     answers: dict[int, tuple[Any, ...]] = {}
     returns: list[_Return] = []
     redeemed: set[int] = set()
     for row, presented in zip(rows, _presented(given, rows), strict=True):
-        mine = {c.id: c._replace(status="redeemed") if c.id in redeemed else c for c in claims[row]}
+        mine = {
+            c.id: c._replace(status="redeemed") if c.id in redeemed else c for c in commitments[row]
+        }
         repeats = [r for n in mine for r in recent.get(n, ()) if _alike(r.presented, presented)]
-        answer = next((r for r in repeats if _is_retry(r, mine[r.commitment].verdict)), None)
+        answer = next((r for r in repeats if _is_retry(r, mine[r.commitment].fulfillment)), None)
         if answer is None:
             answer, kept = _answer(
                 list(mine.values()), presented, as_python(given.predictions[row])
@@ -80,92 +82,96 @@ def decide(connection: sa.Connection, given: Applications, moment: records.Momen
             if answer not in repeats:
                 returns.append(answer)
                 recent.setdefault(answer.commitment, []).append(answer)
-        claim = mine[answer.commitment]
-        decision = claim.label if answer.reason in REDEEMING else answer.model_decision
+        commitment = mine[answer.commitment]
+        decision = commitment.label if answer.reason in REDEEMING else answer.model_decision
         _require_class(decision, given.classes)
-        answers[row] = (decision, answer, _detail(answer.reason, claim.verdict))
+        answers[row] = (decision, answer, _detail(answer.reason, commitment.fulfillment))
     _record(connection, given, moment, returns, sorted(redeemed))
     return _as_frame(given, answers)
 
 
-def _is_retry(earlier: _Return, verdict: Verdict) -> bool:
-    # Under renamed columns, other values can look alike, so the verdict has a say too.
-    return earlier.reason in REDEEMING and not (verdict.short or verdict.drifted)
+def _is_retry(earlier: _Return, fulfillment: Fulfillment) -> bool:
+    # Under renamed columns, other values can look alike, so the fulfillment has a say too.
+    return earlier.reason in REDEEMING and not (fulfillment.short or fulfillment.drifted)
 
 
-def _claims(
+def _judge_rows(
     connection: sa.Connection, given: Applications, held: records.Records
-) -> dict[int, list[_Claim]]:
+) -> dict[int, list[_JudgedCommitment]]:
     """Judge each row against every commitment of its subject."""
     models = read_documents(connection, held.rows["model"].unique())
     columns = list(given.presented.columns)
-    claims: dict[int, list[_Claim]] = defaultdict(list)
+    commitments: dict[int, list[_JudgedCommitment]] = defaultdict(list)
     for layout, rows, regions in held.by_layout():
         old, new = given.subjects.pair_with(rows["subject"].tolist())
-        promised, returned = regions.take(old), given.rows.iloc[new]
+        advised, returned = regions.take(old), given.rows.iloc[new]
         try:
-            verdicts = judge(promised, returned, columns, given.column_map)
+            fulfillments = judge(advised, returned, columns, given.column_map)
         except ValueError:
             if (rows["status"] == "open").any():
                 raise
-            verdicts = judge_what_remains(promised, returned)
+            fulfillments = judge_what_remains(advised, returned)
         names = ("id", "status", "ever_redeemed", "owed", "model")
         facts = [new.tolist(), *(rows[name].to_numpy()[old].tolist() for name in names)]
-        for row, number, status, used, owed, model, verdict in zip(*facts, verdicts, strict=True):
+        for row, number, status, used, owed, model, fulfillment in zip(
+            *facts, fulfillments, strict=True
+        ):
             changed = models[model]["fingerprint"] != given.model["fingerprint"]
             # A backdated call must not redeem it a second time.
             status = "redeemed" if used else status
-            claims[row].append(
-                _Claim(number, status, owed, layout.favorable_label, changed, verdict)
+            commitments[row].append(
+                _JudgedCommitment(
+                    number, status, owed, layout.favorable_label, changed, fulfillment
+                )
             )
-    return claims
+    return commitments
 
 
 def _answer(
-    claims: list[_Claim], presented: dict[str, Any], prediction: Any
+    commitments: list[_JudgedCommitment], presented: dict[str, Any], prediction: Any
 ) -> tuple[_Return, list[int]]:
     """Answer by the commitment that comes closest, and list those that the answer redeems."""
 
-    def closeness(claim: _Claim) -> tuple[Any, ...]:
-        verdict, is_open = claim.verdict, claim.status == "open"
-        due = _reason(claim, prediction) in REDEEMING
-        review = is_open and not verdict.short
-        return due, review, verdict.met, is_open, verdict.made_changes, claim.id
+    def closeness(commitment: _JudgedCommitment) -> tuple[Any, ...]:
+        fulfillment, is_open = commitment.fulfillment, commitment.status == "open"
+        due = _reason(commitment, prediction) in REDEEMING
+        review = is_open and not fulfillment.short
+        return due, review, fulfillment.met, is_open, fulfillment.made_changes, commitment.id
 
-    best = max(claims, key=closeness)
-    reason, verdict = _reason(best, prediction), best.verdict
-    case = CASES[verdict.person_changed, best.model_changed, prediction == best.label]
+    best = max(commitments, key=closeness)
+    reason, fulfillment = _reason(best, prediction), best.fulfillment
+    case = CASES[fulfillment.person_changed, best.model_changed, prediction == best.label]
     kept = [
-        claim.id
-        for claim in claims
+        commitment.id
+        for commitment in commitments
         if reason in REDEEMING
-        and claim.status == "open"
-        and claim.verdict.met
-        and claim.label == best.label
+        and commitment.status == "open"
+        and commitment.fulfillment.met
+        and commitment.label == best.label
     ]
-    facts = reason, case, verdict.made_changes, verdict.met
+    facts = reason, case, fulfillment.made_changes, fulfillment.met
     return _Return(best.id, *facts, presented, prediction), kept
 
 
-def _reason(claim: _Claim, prediction: Any) -> str:
-    if claim.status != "open":
-        return "already_redeemed" if claim.status == "redeemed" else claim.status
-    if claim.verdict.short:
+def _reason(commitment: _JudgedCommitment, prediction: Any) -> str:
+    if commitment.status != "open":
+        return "already_redeemed" if commitment.status == "redeemed" else commitment.status
+    if commitment.fulfillment.short:
         return "changes_not_made"
-    if claim.verdict.unknown:
+    if commitment.fulfillment.unknown:
         return "unverified"
-    if claim.verdict.drifted:
+    if commitment.fulfillment.drifted:
         return "drifted"
-    if prediction == claim.label:
+    if prediction == commitment.label:
         return "honored"
-    return "override" if claim.owed else "not_owed"
+    return "override" if commitment.owed else "not_owed"
 
 
-def _detail(reason: str, verdict: Verdict) -> str:
+def _detail(reason: str, fulfillment: Fulfillment) -> str:
     columns = {
-        "changes_not_made": verdict.short,
-        "unverified": verdict.unknown,
-        "drifted": verdict.drifted,
+        "changes_not_made": fulfillment.short,
+        "unverified": fulfillment.unknown,
+        "drifted": fulfillment.drifted,
     }
     return ", ".join(map(str, columns.get(reason, ())))
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cfguard._commitments.regions import Leeway
+from cfguard._commitments.regions import Tolerance
 from cfguard._commitments.selection import ByCertainty, Lottery, Selection, ShareByKind
 from cfguard._commitments.terms import Condition, Terms
 from cfguard._ledger import codec, tables
@@ -119,18 +119,18 @@ def layout_from_document(document: Mapping[str, Any]) -> Layout:
 
 
 def _column_document(column: StoredColumn) -> dict[str, Any]:
-    leeway = column.leeway
+    tolerance = column.tolerance
     return {
         "name": codec.encode(column.name),
         "dtype": column.dtype,
         "leeway": {
-            "numeric": codec.encode(leeway.numeric),
-            "amount": codec.encode(leeway.amount),
-            "share": codec.encode(leeway.share),
-            "whole": codec.encode(leeway.whole),
-            "order": None if leeway.order is None else _encoded(leeway.order),
-            "follows": codec.encode(leeway.follows),
-            "direction": codec.encode(leeway.direction),
+            "numeric": codec.encode(tolerance.numeric),
+            "amount": codec.encode(tolerance.amount),
+            "share": codec.encode(tolerance.share),
+            "whole": codec.encode(tolerance.whole),
+            "order": None if tolerance.order is None else _encoded(tolerance.order),
+            "follows": codec.encode(tolerance.follows),
+            "direction": codec.encode(tolerance.direction),
         },
         "levels": _encoded(column.levels),
         "ordered": column.ordered,
@@ -139,7 +139,7 @@ def _column_document(column: StoredColumn) -> dict[str, Any]:
 
 def _column_from_document(document: Mapping[str, Any]) -> StoredColumn:
     stored = document["leeway"]
-    leeway = Leeway(
+    tolerance = Tolerance(
         numeric=stored["numeric"],
         amount=stored["amount"],
         share=stored["share"],
@@ -149,7 +149,7 @@ def _column_from_document(document: Mapping[str, Any]) -> StoredColumn:
         direction=stored["direction"],
     )
     levels = tuple(document["levels"])
-    return StoredColumn(document["name"], document["dtype"], leeway, levels, document["ordered"])
+    return StoredColumn(document["name"], document["dtype"], tolerance, levels, document["ordered"])
 
 
 def _encoded(values: Iterable[Any]) -> list[Any]:

@@ -26,7 +26,7 @@ from cfguard._ledger import (
 from cfguard._ledger.address import Address
 from cfguard._ledger.errors import LedgerError
 from cfguard._ledger.records import Moment
-from cfguard._ledger.requests import Applications, Batch
+from cfguard._ledger.requests import AdviceBatch, Applications
 from cfguard._ledger.subjects import subject_keys
 from cfguard._tables.groups import Bands
 from cfguard._times import When
@@ -169,7 +169,7 @@ class Ledger:
     def withdraw(self, commitment_ids: Any, *, reason: str, as_of: When = None) -> None:
         """End one or more open commitments. The reason is recorded with them."""
         if not (isinstance(reason, str) and reason.strip()):
-            raise ValueError(f"reason is {reason!r}. Say in words why the promise is withdrawn.")
+            raise ValueError(f"reason is {reason!r}. Say in words why the commitment ends.")
         ids = amending.as_commitment_ids(commitment_ids)
         with database.writing(self.address) as connection:
             amending.withdraw(connection, ids, reason, Moment.of(as_of))
@@ -217,7 +217,7 @@ class Ledger:
     # The way in for the layers above: issue, import_advice, decide and the rankings.
 
     def _issue(
-        self, batch: Batch, issued: datetime | list[datetime] | None, kind: str
+        self, batch: AdviceBatch, issued: datetime | list[datetime] | None, kind: str
     ) -> np.ndarray:
         with database.writing(self.address) as connection:
             return issuing.record(connection, batch, issued, kind)

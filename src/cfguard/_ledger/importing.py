@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfguard._commitments.defaults import leeway_of
-from cfguard._commitments.regions import Leeway, Regions
+from cfguard._commitments.defaults import tolerance_of
+from cfguard._commitments.regions import Regions, Tolerance
 from cfguard._commitments.terms import Terms, as_terms
 from cfguard._constraints.constraints import Constraints
 from cfguard._constraints.rules import Rules
 from cfguard._ledger import as_ledger
 from cfguard._ledger.codec import encode_column
 from cfguard._ledger.judging import as_stored
-from cfguard._ledger.requests import Batch, groups_frame, impersonal_levels
+from cfguard._ledger.requests import AdviceBatch, groups_frame, impersonal_levels
 from cfguard._ledger.subjects import Subjects
 from cfguard._tables.frames import as_frame, container_of, per_row
 from cfguard._tables.schema import Schema
@@ -76,10 +76,10 @@ def import_advice(
         return pd.Series(index=before.index, dtype="Int64", name="commitment_id")
     after = _advised(before, counterfactuals)
     both = pd.concat([before, after], ignore_index=True)
-    regions = Regions(before.reset_index(drop=True), after, _leeway(both, constraints))
+    regions = Regions(before.reset_index(drop=True), after, _tolerance(both, constraints))
     _require_advice(regions)
     ordered = [bool(getattr(dtype, "ordered", False)) for dtype in before.dtypes]
-    batch = Batch(
+    batch = AdviceBatch(
         regions=regions,
         subjects=Subjects.read(subject_ids, before.index),
         groups=groups_frame(sensitive_features, X),
@@ -131,9 +131,9 @@ def _advised(before: pd.DataFrame, counterfactuals: Any) -> pd.DataFrame:
     return pd.DataFrame(advised)
 
 
-def _leeway(rows: pd.DataFrame, constraints: Constraints | None) -> dict[Hashable, Leeway]:
-    """The usual leeway, but for what it takes from the training data, which these rows are not."""
-    leeway = leeway_of(Rules.resolve(Schema.learn(rows), constraints))
+def _tolerance(rows: pd.DataFrame, constraints: Constraints | None) -> dict[Hashable, Tolerance]:
+    """The usual tolerance, less what it takes from training data, which these rows are not."""
+    tolerance = tolerance_of(Rules.resolve(Schema.learn(rows), constraints))
     return {
         name: replace(
             each,
@@ -141,13 +141,13 @@ def _leeway(rows: pd.DataFrame, constraints: Constraints | None) -> dict[Hashabl
             whole=each.numeric and rows[name].dtype.kind in "iu",
             direction=0,
         )
-        for name, each in leeway.items()
+        for name, each in tolerance.items()
     }
 
 
 def _require_advice(regions: Regions) -> None:
     for name, new in regions.after.items():
-        void = ~np.isfinite(as_floats(new)) if regions.leeway[name].numeric else new.isna()
+        void = ~np.isfinite(as_floats(new)) if regions.tolerance[name].numeric else new.isna()
         for row in np.flatnonzero(regions.asked[name] & void)[:1]:
             raise ValueError(
                 f"Row {row} of counterfactuals has {new.iloc[row]} in {name!r}, which nobody can "

@@ -14,14 +14,17 @@ from cfguard._ledger import codec, records, tables
 from cfguard._ledger.chain import Event
 from cfguard._ledger.documents import layout_document, terms_document
 from cfguard._ledger.layout import Layout, describe_columns, encode_changes
-from cfguard._ledger.requests import Batch
+from cfguard._ledger.requests import AdviceBatch
 from cfguard._values import same_values
 
 
 def record(
-    connection: sa.Connection, batch: Batch, issued: datetime | list[datetime] | None, kind: str
+    connection: sa.Connection,
+    batch: AdviceBatch,
+    issued: datetime | list[datetime] | None,
+    kind: str,
 ) -> np.ndarray:
-    """Record what is not promised already, and return the commitment ID of each row."""
+    """Record what is not recorded already, and return the commitment ID of each row."""
     count = len(batch.regions)
     if not count:
         return np.empty(0, dtype=np.int64)
@@ -30,7 +33,7 @@ def record(
     expiries = [batch.terms.expiry(time) for time in times]
     issued_at = np.broadcast_to([tables.micros(time) for time in times], count)
     expires_at = np.broadcast_to([end and tables.micros(end) for end in expiries], count)
-    ids = _promised_already(connection, batch, now, None if issued is None else issued_at)
+    ids = _issued_already(connection, batch, now, None if issued is None else issued_at)
     first = _first_alike(batch, issued_at)
     fresh = np.flatnonzero((ids == 0) & (first == np.arange(count)))
     if len(fresh):
@@ -43,7 +46,7 @@ def record(
 
 def _write(
     event: Event,
-    batch: Batch,
+    batch: AdviceBatch,
     fresh: np.ndarray,
     ids: np.ndarray,
     issued_at: np.ndarray,
@@ -88,7 +91,7 @@ def _amounts(values: np.ndarray) -> list[float | None]:
     return [abs(value) if math.isfinite(value) else None for value in values.tolist()]
 
 
-def _first_alike(batch: Batch, issued_at: np.ndarray) -> np.ndarray:
+def _first_alike(batch: AdviceBatch, issued_at: np.ndarray) -> np.ndarray:
     """For each row, find the first of the batch with the same person, values, advice and time."""
     first = np.arange(len(issued_at))
     rows = np.flatnonzero(pd.Series(batch.subjects.keys, dtype=object).duplicated(keep=False))
@@ -100,10 +103,10 @@ def _first_alike(batch: Batch, issued_at: np.ndarray) -> np.ndarray:
     return first
 
 
-def _promised_already(
-    connection: sa.Connection, batch: Batch, now: records.Moment, issued_at: np.ndarray | None
+def _issued_already(
+    connection: sa.Connection, batch: AdviceBatch, now: records.Moment, issued_at: np.ndarray | None
 ) -> np.ndarray:
-    """Return the ID of a commitment that makes the same promise and is open then, or else 0."""
+    """Return the ID of a commitment that is the same and is open then, or else 0."""
     ids = np.zeros(len(batch.regions), dtype=np.int64)
     filters = records.of_subjects(batch.subjects.keys.tolist())
     if not records.any_exist(connection, filters):
@@ -111,7 +114,7 @@ def _promised_already(
     held = records.load(connection, now, filters)
     same_terms = [number for number, terms in held.terms.items() if terms == batch.terms]
     for layout, rows, regions in held.keep(held.rows["terms"].isin(same_terms)).by_layout():
-        same_columns = layout.leeway.keys() == batch.regions.leeway.keys()
+        same_columns = layout.tolerance.keys() == batch.regions.tolerance.keys()
         if not same_columns or layout.favorable_label != batch.favorable_label:
             continue
         old, row = batch.subjects.pair_with(rows["subject"].tolist())
@@ -130,17 +133,17 @@ def _promised_already(
 
 
 def _same_regions(old: Regions, new: Regions) -> np.ndarray:
-    """Compare what counts as meeting each region. Leeway may differ where that has no effect."""
+    """Compare what counts as meeting each region. Tolerances may differ to no effect."""
     alike = np.ones(len(old), dtype=bool)
-    for name, leeway in old.leeway.items():
+    for name, tolerance in old.tolerance.items():
         alike &= same_values(old.before[name], new.before[name])
         alike &= same_values(old.after[name], new.after[name])
-        other = new.leeway[name]
+        other = new.tolerance[name]
         if other.share is not None:  # a default, whose amount shifts with each training range
-            other = replace(other, amount=leeway.amount)
-        if leeway == other:
+            other = replace(other, amount=tolerance.amount)
+        if tolerance == other:
             continue
-        if leeway.scaled and other.scaled:
+        if tolerance.scaled and other.scaled:
             for was, now in zip(old.interval(name), new.interval(name), strict=True):
                 alike &= (was == now) | (np.isnan(was) & np.isnan(now))
         else:

@@ -18,7 +18,7 @@ _NUMBERS = ("integer", "floating", "mixed-integer-float")
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Fulfillment:
     """How one return compares with one commitment, as lists of columns."""
 
     short: list[Hashable]  # asked for, and not reached
@@ -37,35 +37,35 @@ class Verdict:
 
 def judge(
     regions: Regions, returned: pd.DataFrame, model_columns: Sequence[Hashable], mapping: ColumnMap
-) -> list[Verdict]:
+) -> list[Fulfillment]:
     """Judge `returned` against `regions`, row for row, whatever its columns are called today."""
     returned = returned.reset_index(drop=True)
-    sources = current_names(list(regions.leeway), model_columns, mapping)
+    sources = current_names(list(regions.tolerance), model_columns, mapping)
     values = {name: returned[today] for name, today in sources.items()}
     known = dict.fromkeys(sources, True)
     # A column that the model has dropped is still judged wherever the caller supplies a value.
-    for name in regions.leeway.keys() - sources.keys():
+    for name in regions.tolerance.keys() - sources.keys():
         today = mapping.renamed.get(name, name)
         if today in returned and today not in model_columns:
             values[name], known[name] = returned[today], returned[today].notna()
-    return _verdicts(regions, values, known)
+    return _fulfillments(regions, values, known)
 
 
-def judge_what_remains(regions: Regions, returned: pd.DataFrame) -> list[Verdict]:
+def judge_what_remains(regions: Regions, returned: pd.DataFrame) -> list[Fulfillment]:
     """Judge on the columns that kept their name and dtype. Ended commitments need no more."""
     values = {
         name: returned[name].reset_index(drop=True)
         for name, dtype in regions.after.dtypes.items()
         if name in returned and returned[name].dtype == dtype
     }
-    return _verdicts(regions, values, dict.fromkeys(values, True))
+    return _fulfillments(regions, values, dict.fromkeys(values, True))
 
 
-def _verdicts(
+def _fulfillments(
     regions: Regions, values: Mapping[Hashable, pd.Series], known: Mapping[Hashable, Any]
-) -> list[Verdict]:
+) -> list[Fulfillment]:
     """A value that is not `known` has not drifted, but can't show that a change was made."""
-    names = np.fromiter(regions.leeway, dtype=object)
+    names = np.fromiter(regions.tolerance, dtype=object)
     returned = pd.DataFrame(
         {
             name: _comparable(values[name], regions, name) if name in values else old
@@ -78,7 +78,7 @@ def _verdicts(
     changed = (seen & ~same).any(axis=1).tolist()
     masks = (asked & outside, asked & ~seen, ~asked & outside)
     return [
-        Verdict(names[short].tolist(), names[unknown].tolist(), names[drifted].tolist(), moved)
+        Fulfillment(names[short].tolist(), names[unknown].tolist(), names[drifted].tolist(), moved)
         for short, unknown, drifted, moved in zip(*masks, changed, strict=True)
     ]
 
@@ -86,9 +86,9 @@ def _verdicts(
 def _comparable(values: pd.Series, regions: Regions, name: Hashable) -> pd.Series:
     old, new = regions.before[name], regions.after[name]
     if new.dtype.kind == "f" and np.isnan(as_floats(new)).all():
-        # An empty column is read as floats, whatever it is for. Only a gap can equal it.
+        # An empty column is read as floats, whatever it is for. Only a missing value equals it.
         return pd.Series(np.where(values.isna(), np.nan, 0.0))
-    levels = new.dtype == object and not regions.leeway[name].numeric
+    levels = new.dtype == object and not regions.tolerance[name].numeric
     if levels and types.infer_dtype(new, skipna=True) in _NUMBERS:
         return values  # among levels such as 1, 2 and "3+", a number may well turn into text
     return as_stored(values, old, new)

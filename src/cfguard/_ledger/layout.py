@@ -1,4 +1,4 @@
-"""What the commitments of one call share: columns, dtypes, leeway and the promised label."""
+"""What the commitments of one call share: columns, dtypes, tolerance and the promised label."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfguard._commitments.regions import Leeway, Regions
+from cfguard._commitments.regions import Regions, Tolerance
 from cfguard._ledger import codec
 from cfguard._ledger.errors import decoding
 from cfguard._tables.casting import cast_column
@@ -21,7 +21,7 @@ _CHUNK_VALUES = 500_000
 class StoredColumn:
     name: Hashable
     dtype: str
-    leeway: Leeway
+    tolerance: Tolerance
     # Of a categorical dtype: the levels that the model was fitted with. None withholds one.
     levels: tuple[Any, ...] = ()
     ordered: bool = False
@@ -46,8 +46,8 @@ class Layout:
     whole_ids: bool  # the subject IDs were given as whole numbers
 
     @property
-    def leeway(self) -> dict[Hashable, Leeway]:
-        return {column.name: column.leeway for column in self.columns}
+    def tolerance(self) -> dict[Hashable, Tolerance]:
+        return {column.name: column.tolerance for column in self.columns}
 
     @property
     def rows_per_chunk(self) -> int:
@@ -76,7 +76,7 @@ class Layout:
             before[column.name] = column.join(was)
             after[column.name] = column.join(advice) if position in touched else before[column.name]
         return Regions(
-            pd.DataFrame(before, copy=False), pd.DataFrame(after, copy=False), self.leeway
+            pd.DataFrame(before, copy=False), pd.DataFrame(after, copy=False), self.tolerance
         )
 
     @decoding()
@@ -96,7 +96,7 @@ def describe_columns(
             dtype = codec.dtype_name(pd.concat([regions.before[name], values]).dtype)
         ordered = bool(getattr(values.dtype, "ordered", False))
         columns.append(
-            StoredColumn(name, dtype, regions.leeway[name], levels.get(name, ()), ordered)
+            StoredColumn(name, dtype, regions.tolerance[name], levels.get(name, ()), ordered)
         )
     return tuple(columns)
 

@@ -92,7 +92,7 @@ def _require_wording(labels: Any, units: Any) -> None:
         if not isinstance(given, Mapping | None):
             raise TypeError(f"{option} is {given!r}. Give a dict of column to text.")
     for name, unit in (units or {}).items():
-        # A format such as {:.0f} would round a target, and so state another promise.
+        # A format such as {:.0f} would round a target, and so state another commitment.
         if not isinstance(unit, str) or "{" in unit.replace("{}", ""):
             raise ValueError(
                 f"units[{name!r}] is {unit!r}. Give a word such as 'years', or a pattern with a "
@@ -133,23 +133,23 @@ class _Words:
     units: Mapping[Hashable, str]
 
     def changes(self) -> Iterator[str]:
-        for name, leeway in self.region.leeway.items():
+        for name, tolerance in self.region.tolerance.items():
             if not self.region.asked[name].iloc[0]:
                 continue
             old, new = self.region.before[name].iloc[0], self.region.after[name].iloc[0]
-            low, high = self._interval(name) if leeway.scaled else (0, 0)
+            low, high = self._interval(name) if tolerance.scaled else (0, 0)
             if isinstance(as_python(new), bool) or (-math.inf < low and high < math.inf):
                 verb, bound = "Change", ""
             elif high == math.inf:
                 verb, bound = "Raise", "at least "
             else:
-                verb, bound = "Lower", "" if leeway.numeric and new == 0 else "at most "
+                verb, bound = "Lower", "" if tolerance.numeric and new == 0 else "at most "
             start, goal = self._roughly(name, old, new), self._value(name, new)
             yield f"{verb} {self._label(name)} from {start} to {bound}{goal}"
 
     def _roughly(self, name: Hashable, old: Any, new: Any) -> str:
         """Shorten a starting value such as 206.9666667. Only targets and limits must be exact."""
-        if self.region.leeway[name].numeric and isinstance(old, float | np.floating):
+        if self.region.tolerance[name].numeric and isinstance(old, float | np.floating):
             exact = float(str(old))
             rough = round(exact, 2) if abs(exact) >= 10 else float(f"{exact:.4g}")
             if 0 < abs(rough - exact) < abs(float(new) - exact) / 2:
@@ -157,21 +157,21 @@ class _Words:
         return self._value(name, old)
 
     def keep(self) -> Iterator[str]:
-        for name, leeway in self.region.leeway.items():
-            if not (self.region.asked[name].iloc[0] or math.isinf(leeway.amount)):
+        for name, tolerance in self.region.tolerance.items():
+            if not (self.region.asked[name].iloc[0] or math.isinf(tolerance.amount)):
                 yield f"{self._label(name)}: {self._allowed(name)}"
 
     def _allowed(self, name: Hashable) -> str:
-        leeway, value = self.region.leeway[name], self.region.after[name].iloc[0]
+        tolerance, value = self.region.tolerance[name], self.region.after[name].iloc[0]
         if as_python(value) is None:
             return "not given, as now"
-        low, high = self._interval(name) if leeway.scaled else (0, 0)
-        if leeway.order is not None and low < high:
-            levels = leeway.order[max(0, math.ceil(low)) : math.floor(high) + 1]
+        low, high = self._interval(name) if tolerance.scaled else (0, 0)
+        if tolerance.order is not None and low < high:
+            levels = tolerance.order[max(0, math.ceil(low)) : math.floor(high) + 1]
             return " or ".join(self._value(name, level) for level in levels)
         if 0 < high - low < math.inf:
-            low = _round_inward(max(low, 0) if value >= 0 else low, float(value), leeway.whole)
-            high = -_round_inward(-high, -float(value), leeway.whole)
+            low = _round_inward(max(low, 0) if value >= 0 else low, float(value), tolerance.whole)
+            high = -_round_inward(-high, -float(value), tolerance.whole)
         if low < high:
             return f"from {self._value(name, low)} to {self._value(name, high)}"
         return self._value(name, value)

@@ -51,7 +51,7 @@ _VALUES = {"refused": object, "advised": object, "attributes": object}
 class Moment:
     """When the ledger is looked at. Without `as_of`, all that is recorded has happened.
 
-    That way a clock that runs ahead on another machine hides no commitment. What lessens a promise
+    That way a clock that runs ahead on another machine hides no commitment. What lessens one
     (a reading, a ranking or a withdrawal) always waits for its time.
     """
 

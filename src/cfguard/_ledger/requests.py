@@ -17,7 +17,7 @@ from cfguard._tables.schema import MAX_LEVELS
 
 
 @dataclass(frozen=True)
-class Batch:
+class AdviceBatch:
     """Advice to be recorded in one event. All parts align by row."""
 
     regions: Regions

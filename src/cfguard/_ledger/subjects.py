@@ -15,7 +15,7 @@ from cfguard._tables.frames import per_row
 from cfguard._values import as_python
 
 MAX_ID_LENGTH = 256
-_GAPS_AS_TEXT = {"", "nan", "None", "<NA>"}
+_MISSING_AS_TEXT = {"", "nan", "None", "<NA>"}
 _FLOAT_AS_TEXT = re.compile(r"-?[0-9]+\.0")
 
 
@@ -68,7 +68,7 @@ def _key(value: Any, name: str) -> str:
     if type(value) is int and abs(value) < 2**63:
         return str(value)
     value = as_python(value)
-    if value is None or (isinstance(value, str) and value.strip() in _GAPS_AS_TEXT):
+    if value is None or (isinstance(value, str) and value.strip() in _MISSING_AS_TEXT):
         raise ValueError(f"{name} is missing. A commitment is found by its ID, so give each one.")
     if isinstance(value, float) and 2**53 <= abs(value) < np.inf:
         raise _imprecise(value)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfguard._commitments.defaults import leeway_of
+from cfguard._commitments.defaults import tolerance_of
 from cfguard._commitments.regions import Regions
 from cfguard._constraints.changes import Changes
 from cfguard._constraints.rules import Rules
@@ -99,7 +99,7 @@ class Advice:
         """What would count as following each piece of advice."""
         before = self.applicants[self.found].reset_index(drop=True)
         frames = (self.rules.schema.conform(frame) for frame in (before, frame_of(self.answers)))
-        return Regions(next(frames), next(frames), leeway_of(self.rules))
+        return Regions(next(frames), next(frames), tolerance_of(self.rules))
 
     @property
     def options(self) -> tuple["Advice", ...]:

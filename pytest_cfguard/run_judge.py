@@ -9,7 +9,7 @@ import pytest
 from cfguard._gate.baseline import is_baseline, write_baseline
 from cfguard._gate.checks import CheckResult
 from cfguard._gate.fields import GateFileError
-from cfguard._gate.reports import WRITERS, Outcome
+from cfguard._gate.reports import WRITERS, RunOutcome
 from cfguard._wording import count
 from pytest_cfguard.collection import Collection
 from pytest_cfguard.project import Project, owner_of
@@ -20,7 +20,7 @@ _WOULD_LOOK_FINE = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 _RUNS_NOTHING = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
-class Referee:
+class RunJudge:
     def __init__(self, config: pytest.Config, collection: Collection) -> None:
         self.config, self.project = config, Project.of(config)
         self.census = collection.census
@@ -29,7 +29,7 @@ class Referee:
         self.passed: set[str] = set()
         self.skipped: set[str] = set()
         self.with_fixture: set[str] = set()
-        self.outcome: Outcome | None = None
+        self.outcome: RunOutcome | None = None
         self.reports = [config.invocation_params.dir / p for p in config.option.cfguard_report]
         try:
             self._clear_reports()
@@ -109,12 +109,12 @@ class Referee:
         color = _COLORS.get(outcome.verdict, "yellow")
         terminalreporter.line(outcome.headline, bold=True, **{color: True})
 
-    def _judge(self, exitstatus: int) -> Outcome:
+    def _judge(self, exitstatus: int) -> RunOutcome:
         option, checks = self.config.option, list(self.checks.values())
         if not option.cfguard_update:
             checks += [judge_skip(file, self.project) for file in self.census["skipped_files"]]
         failed = any(check.verdict == "fail" for check in checks)
-        gaps = [] if option.cfguard_update else self._gaps()
+        omissions = [] if option.cfguard_update else self._omissions()
 
         problems = []
         if exitstatus not in (*_WOULD_LOOK_FINE, pytest.ExitCode.TESTS_FAILED):
@@ -133,12 +133,12 @@ class Referee:
         silent -= {owner_of(key) for key in self.checks}
         if silent and not option.cfguard_update:
             problems.append(f"{_list(sorted(silent), 'test')} took cfguard_gate and made no check.")
-        if gaps and option.cfguard_strict:
+        if omissions and option.cfguard_strict:
             problems.append("Under --cfguard-strict, the whole gate must run.")
         exit_code = int(exitstatus) or int(bool(failed or problems))
-        return Outcome(checks, problems, gaps, self._notes(checks), exit_code)
+        return RunOutcome(checks, problems, omissions, self._notes(checks), exit_code)
 
-    def _gaps(self) -> list[str]:
+    def _omissions(self) -> list[str]:
         left_out = set(self.census["deselected"])
         left_out |= {owner_of(key) for key in self._unvisited()[1]} - self.finished
         left_out -= set(self.census["selected"])
@@ -165,7 +165,7 @@ class Referee:
             notes.append(f"No check of this run matches {_list(idle, 'waiver')}.")
         return notes
 
-    def _update(self, outcome: Outcome) -> str:
+    def _update(self, outcome: RunOutcome) -> str:
         if outcome.exit_code:
             return "The baseline was not updated, because the run failed."
         path, (stale, kept) = self.project.settings.baseline, self._unvisited()
@@ -179,12 +179,12 @@ class Referee:
         done += f" Removed as stale: {_list(stale, 'check')}." if stale else ""
         return f"{done} Review the file and commit it."
 
-    def _write_reports(self, outcome: Outcome) -> None:
+    def _write_reports(self, outcome: RunOutcome) -> None:
         for path in self.reports:
             text = WRITERS[path.suffix](outcome)
             path.write_text(text, encoding="utf-8", errors="backslashreplace")
 
-    def _log_failure(self, outcome: Outcome) -> None:
+    def _log_failure(self, outcome: RunOutcome) -> None:
         failed = [str(check) for check in outcome.checks if check.verdict == "fail"]
         message = "\n".join(outcome.remarks + failed)
         for when in ("call", "teardown"):
