@@ -10,7 +10,12 @@ PAGE = Path(__file__).with_name("reference.md")
 SECTIONS = {
     "Estimators": ("_estimators",),
     "Advice": ("_constraints", "_recourse", "metrics._quality"),
-    "Terms and the ledger": ("_commitments.terms", "_commitments.selection", "_ledger"),
+    "Terms and the ledger": (
+        "_commitments.terms",
+        "_commitments.selection",
+        "_ledger",
+        "_commitments.cohorts",
+    ),
     "Retraining and metrics": ("_commitments", "_retraining", "metrics", "_simulation"),
     "The audit": ("_audit",),
     "The gate": ("_gate",),

@@ -6,6 +6,7 @@ from ._audit.audit import AuditReport as AuditReport
 from ._audit.audit import audit as audit
 from ._audit.findings import Check as Check
 from ._audit.findings import Finding as Finding
+from ._commitments.cohorts import Commitments as Commitments
 from ._commitments.column_map import ColumnMap as ColumnMap
 from ._commitments.selection import ByCertainty as ByCertainty
 from ._commitments.selection import Lottery as Lottery
@@ -27,6 +28,7 @@ from ._ledger import LedgerNotFoundError as LedgerNotFoundError
 from ._ledger import TamperedError as TamperedError
 from ._ledger.importing import import_advice as import_advice
 from ._ledger.letter import letter as letter
+from ._ledger.views import Commitment as Commitment
 from ._recourse.advice import Advice as Advice
 from ._retraining.report import BrokenCommitmentsWarning as BrokenCommitmentsWarning
 from ._retraining.report import RetrainReport as RetrainReport

@@ -1,6 +1,5 @@
 """What each action of `cfguard ledger` does and prints."""
 
-import json
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -9,21 +8,22 @@ from typing import Any
 import pandas as pd
 
 from cfguard._cli.ledger import NoMatchError
+from cfguard._files import strict_json
 from cfguard._ledger import Ledger, codec
 from cfguard._ledger.documents import terms_document
 from cfguard._ledger.letter import letter
 from cfguard._ledger.records import STATUSES
 from cfguard._ledger.subjects import subject_keys
-from cfguard._wording import printable, shorten
+from cfguard._wording import count, printable, shorten
 
 _LISTED = ["commitment_id", "subject_id", "status", "owed", "issued_at", "expires_at", "advice"]
 
 
 def _summary(given: Namespace) -> None:
     ledger = Ledger(given.ledger)
-    facts = ledger.summary(given.as_of)
+    facts: dict[str, Any] = ledger.summary(given.as_of)
     if given.json:
-        print(json.dumps(facts))
+        print(strict_json(facts))
         return
     indicators = facts.pop("indicators")
     facts |= {f"indicator {printable(name)}": value for name, value in indicators.items()}
@@ -40,7 +40,7 @@ def _list(given: Namespace) -> None:
         raise NoMatchError(f"The ledger has no commitment to the subject {given.subject!r}.")
     if given.status:
         rows = rows[rows["status"] == given.status]
-    print(json.dumps(_records(rows)) if given.json else _table(rows[_LISTED]))
+    print(strict_json(_records(rows)) if given.json else _table(rows[_LISTED]))
 
 
 def _show(given: Namespace) -> None:
@@ -60,7 +60,7 @@ def _show(given: Namespace) -> None:
         if found.region is not None:
             for key, side in (("refused", found.region.before), ("advised", found.region.after)):
                 details[key] = {str(name): codec.encode_column(v)[0] for name, v in side.items()}
-        print(json.dumps(_records(facts)[0] | details))
+        print(strict_json(_records(facts)[0] | details))
         return
     for name, values in facts.drop(columns="most_promised").dropna(axis=1).items():
         print(f"{name:<18} {_cells(values)[0]}")
@@ -89,21 +89,14 @@ def _restore(given: Namespace) -> None:
 def _erase(given: Namespace) -> None:
     ledger = Ledger(given.ledger)
     known = {str(key) for key in ledger.commitments(subject_id=given.subject_ids)["subject_id"]}
-    count = ledger.erase(given.subject_ids)
-    print(f"Erased {count:,} commitment{'' if count == 1 else 's'}.")
+    print(f"Erased {count(ledger.erase(given.subject_ids), 'commitment')}.")
     if unknown := [key for key in subject_keys(given.subject_ids) if key not in known]:
         raise NoMatchError(f"The ledger has no commitment to the subject {shorten(unknown)}.")
 
 
 def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    columns = [
-        [None if time is pd.NaT else time.isoformat() for time in values]
-        if values.dtype.kind == "M"
-        else codec.encode_column(values)
-        for _, values in frame.items()
-    ]
-    names = list(frame.columns)
-    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+    times = frame.select_dtypes("datetimetz").map(pd.Timestamp.isoformat, na_action="ignore")
+    return frame.assign(**times).to_dict("records")
 
 
 def _cells(values: pd.Series) -> list[str]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cfguard._commitments.regions import Regions
 from cfguard._tables.frames import Container
+from cfguard._types import Label
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Cohort:
 
     info: pd.DataFrame  # commitment_id, subject_id, issued_at, expires_at, cost
     regions: Regions
-    favorable_label: Any
+    favorable_label: Label
     container: Container  # what the issuing model was fitted on
     groups: pd.DataFrame  # sensitive features given at issue apart from X; may have no columns
     levels: Mapping[Hashable, tuple[Any, ...]]  # of its categorical dtypes; None where withheld

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cfguard._commitments.selection import Lottery, Selection, ShareByKind
-from cfguard._times import as_time
+from cfguard._times import When, as_time
 from cfguard._validation import as_number, as_share
 
 _LONGEST = timedelta(days=36525)
@@ -89,7 +89,7 @@ class Terms:
 
     expires_in: timedelta | None = timedelta(days=365)
     _: KW_ONLY
-    expires_at: Any = None
+    expires_at: When = None
     rate: float = 1.0
     conditions: Sequence[Condition] = ()
     selection: Selection = Lottery()  # noqa: RUF009 - a frozen value
@@ -133,12 +133,12 @@ class Terms:
         """Return the last moment of a commitment made at `issued_at`, or None if it has none."""
         if self.expires_at is None:
             return None if self.expires_in is None else issued_at + self.expires_in
-        if self.expires_at <= issued_at:
+        if (end := as_time(self.expires_at)) <= issued_at:
             raise ValueError(
-                f"The terms expire at {self.expires_at:%Y-%m-%d %H:%M} UTC, so advice given at "
+                f"The terms expire at {end:%Y-%m-%d %H:%M} UTC, so advice given at "
                 f"{issued_at:%Y-%m-%d %H:%M} UTC would promise nothing. Set a later expires_at."
             )
-        return self.expires_at
+        return end
 
 
 def as_terms(terms: Any) -> Terms:

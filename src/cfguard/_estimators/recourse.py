@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from cfguard import _ledger
 from cfguard._commitments.column_map import ColumnMap, as_column_map
 from cfguard._commitments.matching import rows_for
 from cfguard._commitments.terms import Terms, as_terms
@@ -261,7 +262,7 @@ class RecourseClassifier(Wrapper):
             levels=self._levels,
         )
         ids = pd.Series(pd.NA, index=index, dtype="Int64", name="commitment_id")
-        ids.iloc[found] = ledger._issue(batch, issued, "issued")
+        ids.iloc[found] = _ledger.issue(ledger, batch, issued, "issued")
         return replace(advice, commitment_ids=ids)
 
     def decide(self, X: Table, *, subject_ids: PerRow, as_of: When = None) -> pd.DataFrame:
@@ -296,7 +297,7 @@ class RecourseClassifier(Wrapper):
             classes=[as_python(label) for label in self.classes_],
             model=self._identity(),
         )
-        return ledger._decide(applications, as_of)
+        return _ledger.decide(ledger, applications, as_of)
 
     def rank_commitments(self, *, as_of: When = None) -> None:
         """Record how certain this model is of each open commitment that `ByCertainty` governs.
@@ -307,7 +308,7 @@ class RecourseClassifier(Wrapper):
         if held := ledger.in_force(as_of, owed_only=False):
             model, rows = rows_for(self, held)
             scores = rows.certainty(model, rows.points, np.arange(len(held)))
-            ledger._rank(pd.Series(scores, index=held.ids), self._identity(), as_of)
+            _ledger.rank(ledger, pd.Series(scores, index=held.ids), self._identity(), as_of)
 
     def _open_ledger(self, method: str) -> "Ledger":
         self._model()

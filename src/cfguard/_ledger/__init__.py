@@ -1,4 +1,8 @@
-"""The append-only record of commitments. SQLAlchemy is imported when a ledger is first opened."""
+"""The append-only record of commitments.
+
+SQLAlchemy is imported when a name that needs it is first used. So other packages write
+`_ledger.issue(...)`, and don't import `issue` itself.
+"""
 
 import lazy_loader
 

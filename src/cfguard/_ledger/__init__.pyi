@@ -5,3 +5,7 @@ from .errors import TamperedError as TamperedError
 from .handle import Ledger as Ledger
 from .opening import as_ledger as as_ledger
 from .opening import without_password as without_password
+from .transactions import decide as decide
+from .transactions import issue as issue
+from .transactions import rank as rank
+from .transactions import tickets_if_ranked as tickets_if_ranked

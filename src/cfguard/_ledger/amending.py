@@ -72,7 +72,7 @@ def record_ranking(
     model: Mapping[str, Any],
     moment: records.Moment,
 ) -> None:
-    held = records.load(connection, moment, records.still_open(moment), values=False)
+    held = records.load_open(connection, moment, values=False)
     tickets = rank(held, certainty)
     if len(tickets):
         event = Event(connection, "ranked")

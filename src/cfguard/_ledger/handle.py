@@ -1,13 +1,11 @@
 """The handle through which users reach a ledger."""
 
 import secrets
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Hashable, Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
 import pandas as pd
 
 from cfguard._commitments.cohorts import Commitments
@@ -16,8 +14,6 @@ from cfguard._ledger import (
     amending,
     chain,
     database,
-    deciding,
-    issuing,
     records,
     tables,
     transfer,
@@ -26,8 +22,7 @@ from cfguard._ledger import (
 from cfguard._ledger.address import Address
 from cfguard._ledger.errors import LedgerError
 from cfguard._ledger.records import Moment
-from cfguard._ledger.requests import AdviceBatch, Applications
-from cfguard._ledger.subjects import subject_keys
+from cfguard._ledger.subjects import SubjectIds, subject_keys
 from cfguard._tables.groups import Bands
 from cfguard._times import When
 from cfguard._validation import as_number
@@ -72,16 +67,10 @@ class Ledger:
                 transfer.restore(connection, file, head)
         return cls(path_or_url)
 
-    @classmethod
-    def _unopened(cls, path_or_url: Location) -> Self:
-        ledger = cls.__new__(cls)
-        ledger.address = Address.parse(path_or_url)
-        return ledger
-
     def __repr__(self) -> str:
         return f"Ledger({self.address.text!r})"
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         return isinstance(other, Ledger) and self.address == other.address
 
     def __hash__(self) -> int:
@@ -90,12 +79,14 @@ class Ledger:
     def __sklearn_clone__(self) -> Self:
         return self
 
-    def summary(self, as_of: When = None) -> dict[str, Any]:
+    def summary(self, as_of: When = None) -> dict[str, int | str | dict[str, float]]:
         """Count commitments by status, returns, overrides and UCEs, with the latest readings."""
         with database.reading(self.address) as connection:
             return views.summary(connection, Moment.of(as_of))
 
-    def commitments(self, as_of: When = None, *, subject_id: Any = None) -> pd.DataFrame:
+    def commitments(
+        self, as_of: When = None, *, subject_id: SubjectIds | None = None
+    ) -> pd.DataFrame:
         """List the commitments of everyone, or of one or more subjects.
 
         `status` is "open", "expired", "redeemed", "withdrawn" or "erased". An open commitment is
@@ -121,12 +112,12 @@ class Ledger:
             head = chain.head(connection)
             if records.is_empty(connection, tables.commitments):
                 return Commitments((), moment.time, head)
-            held = records.load(connection, moment, records.still_open(moment))
+            held = records.load_open(connection, moment)
         wanted = held.keep(held.rows["owed"]) if owed_only else held
         return Commitments(wanted.cohorts(), moment.time, head)
 
     def owed_by(
-        self, columns: Any, as_of: When = None, *, bands: Bands | None = None
+        self, columns: Hashable | list[Hashable], as_of: When = None, *, bands: Bands | None = None
     ) -> pd.DataFrame:
         """Show how selection falls on groups: the open commitments (`n`), `owed` and `rate`.
 
@@ -134,8 +125,10 @@ class Ledger:
         """
         moment = Moment.of(as_of)
         with database.reading(self.address) as connection:
-            held = records.load(connection, moment, records.still_open(moment))
-        return views.owed_by(held, columns, bands)
+            head = chain.head(connection)
+            held = records.load_open(connection, moment)
+        owed = held.rows["id"][held.rows["owed"]]
+        return views.owed_by(Commitments(held.cohorts(), moment.time, head), owed, columns, bands)
 
     def returns(self, as_of: When = None, *, commitment_id: int | None = None) -> pd.DataFrame:
         """List the returns that `decide` recorded, each with its reason and its case of eight."""
@@ -166,7 +159,9 @@ class Ledger:
             origin = None if source is None else str(source)
             amending.record_reading(connection, name, reading, origin, Moment.of(as_of))
 
-    def withdraw(self, commitment_ids: Any, *, reason: str, as_of: When = None) -> None:
+    def withdraw(
+        self, commitment_ids: int | Iterable[int], *, reason: str, as_of: When = None
+    ) -> None:
         """End one or more open commitments. The reason is recorded with them."""
         if not (isinstance(reason, str) and reason.strip()):
             raise ValueError(f"reason is {reason!r}. Say in words why the commitment ends.")
@@ -174,7 +169,7 @@ class Ledger:
         with database.writing(self.address) as connection:
             amending.withdraw(connection, ids, reason, Moment.of(as_of))
 
-    def erase(self, subject_id: Any) -> int:
+    def erase(self, subject_id: SubjectIds) -> int:
         """Remove the ID and values of one or more people, and return how many commitments they had.
 
         Their commitments end, and the chain stays verifiable. The whole ledger is rewritten, so
@@ -214,25 +209,9 @@ class Ledger:
         with database.reading(self.address) as connection:
             return transfer.export(connection, target)
 
-    # The way in for the layers above: issue, import_advice, decide and the rankings.
 
-    def _issue(
-        self, batch: AdviceBatch, issued: datetime | list[datetime] | None, kind: str
-    ) -> np.ndarray:
-        with database.writing(self.address) as connection:
-            return issuing.record(connection, batch, issued, kind)
-
-    def _decide(self, applications: Applications, as_of: When) -> pd.DataFrame:
-        with database.writing(self.address) as connection:
-            return deciding.decide(connection, applications, Moment.of(as_of))
-
-    def _rank(self, certainty: pd.Series, model: Mapping[str, Any], as_of: When) -> None:
-        with database.writing(self.address) as connection:
-            amending.record_ranking(connection, certainty, model, Moment.of(as_of))
-
-    def _tickets(self, certainty: pd.Series, as_of: When) -> pd.Series:
-        """The tickets of the open commitments, as they would be after `_rank`."""
-        moment = Moment.of(as_of)
-        with database.reading(self.address) as connection:
-            held = records.load(connection, moment, records.still_open(moment), values=False)
-        return amending.rank(held, certainty).combine_first(held.rows.set_index("id")["ticket"])
+def unopened(path_or_url: Location) -> Ledger:
+    """Return a Ledger without checking that there is one at the address."""
+    ledger = Ledger.__new__(Ledger)
+    ledger.address = Address.parse(path_or_url)
+    return ledger

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfguard import _ledger
 from cfguard._commitments.defaults import tolerance_of
 from cfguard._commitments.regions import Regions, Tolerance
 from cfguard._commitments.terms import Terms, as_terms
@@ -16,12 +17,14 @@ from cfguard._constraints.constraints import Constraints
 from cfguard._constraints.rules import Rules
 from cfguard._ledger import as_ledger
 from cfguard._ledger.codec import encode_column
-from cfguard._ledger.judging import as_stored
+from cfguard._ledger.opening import LedgerLike
 from cfguard._ledger.requests import AdviceBatch, groups_frame, impersonal_levels
 from cfguard._ledger.subjects import Subjects
+from cfguard._tables.casting import cast_like
 from cfguard._tables.frames import as_frame, container_of, per_row
 from cfguard._tables.schema import Schema
-from cfguard._times import as_time
+from cfguard._times import When, as_time
+from cfguard._types import Label, PerRow, SensitiveFeatures, Table
 from cfguard._values import as_floats, as_python
 from cfguard._wording import shorten
 
@@ -30,16 +33,16 @@ MAX_VALUES = 50_000_000
 
 
 def import_advice(
-    ledger: Any,
-    X: Any,
-    counterfactuals: Any,
+    ledger: LedgerLike,
+    X: Table,
+    counterfactuals: Table,
     *,
-    subject_ids: Any,
-    favorable_label: Any,
-    issued_at: Any,
+    subject_ids: PerRow,
+    favorable_label: Label,
+    issued_at: When | PerRow,
     terms: Terms | None = None,
     constraints: Constraints | None = None,
-    sensitive_features: Any = None,
+    sensitive_features: SensitiveFeatures = None,
     source: str = "import",
 ) -> pd.Series:
     """Record advice that was given earlier as commitments, all or none, and never twice.
@@ -91,7 +94,7 @@ def import_advice(
         container=container_of(X),
         levels=impersonal_levels(before.loc[:, ordered]),
     )
-    ids = opened._issue(batch, _times(issued_at, before.index), "imported")
+    ids = _ledger.issue(opened, batch, _times(issued_at, before.index), "imported")
     return pd.Series(ids, index=before.index, dtype="Int64", name="commitment_id")
 
 
@@ -123,7 +126,7 @@ def _advised(before: pd.DataFrame, counterfactuals: Any) -> pd.DataFrame:
             if values.dtype == object:
                 encode_column(values)  # names the column of a value that can't be stored
         try:
-            advised[name] = as_stored(new, old)
+            advised[name] = cast_like(new, old)
         except (TypeError, ValueError, OverflowError) as error:
             raise ValueError(
                 f"Column {name!r} of counterfactuals can't be read as {old.dtype}: {error}"

@@ -6,15 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from cfguard._commitments.column_map import ColumnMap, current_names
 from cfguard._commitments.regions import Regions
-from cfguard._tables.casting import cast_column
-from cfguard._values import as_floats, same_values
-
-_FLOAT_NOISE = 1e-12
-_NUMBERS = ("integer", "floating", "mixed-integer-float")
+from cfguard._tables.casting import cast_like
+from cfguard._values import as_floats, holds_numbers, same_values
 
 
 @dataclass(frozen=True)
@@ -89,45 +85,6 @@ def _comparable(values: pd.Series, regions: Regions, name: Hashable) -> pd.Serie
         # An empty column is read as floats, whatever it is for. Only a missing value equals it.
         return pd.Series(np.where(values.isna(), np.nan, 0.0))
     levels = new.dtype == object and not regions.tolerance[name].numeric
-    if levels and types.infer_dtype(new, skipna=True) in _NUMBERS:
+    if levels and holds_numbers(new) and not holds_numbers(values):
         return values  # among levels such as 1, 2 and "3+", a number may well turn into text
-    return as_stored(values, old, new)
-
-
-def as_stored(values: pd.Series, *anchors: pd.Series) -> pd.Series:
-    """Bring values to the dtype of `anchors`, and onto an anchor that only rounding keeps them off.
-
-    Nobody must miss a target of 0.51 because their 0.51 came as a float32.
-    """
-    target = anchors[-1]
-    if values.dtype == target.dtype and target.dtype.kind in "biu":
-        return values
-    held = types.infer_dtype(target, skipna=True)
-    numeric = held in _NUMBERS
-    single = types.is_float_dtype(values) and getattr(values.dtype, "itemsize", 8) == 4
-    if not (numeric or held == "decimal") and types.is_float_dtype(values):
-        values = values.convert_dtypes()  # the code 3.0 is the level "3"
-    stored = cast_column(values, target.dtype, numeric=numeric)
-    for anchor in anchors:
-        if held in ("floating", "mixed-integer-float", "decimal"):
-            near = _same_numbers(stored, anchor, single)
-        elif held in ("date", "datetime") and target.dtype == object:
-            near = _instants(stored) == _instants(anchor)
-        else:
-            break
-        if (near & ~same_values(stored, anchor)).any():
-            stored = stored.mask(near, anchor)
-    return stored
-
-
-def _same_numbers(values: pd.Series, anchor: pd.Series, single: bool) -> np.ndarray:
-    exact = as_floats(anchor)
-    with np.errstate(over="ignore"):
-        exact = exact.astype(np.float32) if single else exact
-    if values.dtype == object:
-        values = pd.to_numeric(values, errors="coerce")
-    return np.isclose(as_floats(values), exact, rtol=_FLOAT_NOISE, atol=0)
-
-
-def _instants(values: pd.Series) -> pd.Series:
-    return pd.to_datetime(values.astype(str), utc=True, errors="coerce", format="ISO8601")
+    return cast_like(values, old, new)

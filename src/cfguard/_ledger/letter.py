@@ -15,17 +15,18 @@ from cfguard._commitments.regions import Regions
 from cfguard._commitments.selection import ByCertainty, Lottery, Selection
 from cfguard._commitments.terms import Condition
 from cfguard._ledger import as_ledger
+from cfguard._ledger.opening import LedgerLike
 from cfguard._templates import environment
 from cfguard._times import When
 from cfguard._values import as_python
-from cfguard._wording import describe_value, printable
+from cfguard._wording import column_in_words, describe_value, printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 
 def letter(
-    ledger: Any,
+    ledger: LedgerLike,
     commitment_id: int,
     *,
     format: Literal["text", "html"] = "text",
@@ -181,8 +182,7 @@ class _Words:
         return float(low[0]), float(high[0])
 
     def _label(self, name: Hashable) -> str:
-        default = name.replace("_", " ") if isinstance(name, str) else f"item {name}"
-        return printable(self.labels.get(name, default))
+        return printable(self.labels.get(name, column_in_words(name)))
 
     def _value(self, name: Hashable, value: Any) -> str:
         if isinstance(as_python(value), bool):
@@ -210,7 +210,7 @@ def _moment(at: datetime) -> str:
 def _when(condition: Condition) -> str:
     limits = (("above", condition.above), ("below", condition.below))
     sides = [f"{side} {describe_value(limit)}" for side, limit in limits if limit is not None]
-    name = condition.description or condition.indicator.replace("_", " ")
+    name = condition.description or column_in_words(condition.indicator)
     return f"{printable(name)} is {' or '.join(sides)}"
 
 

@@ -22,6 +22,6 @@ def without_password(ledger: Any) -> Any:
     """Turn a URL that holds a password into a Ledger, which doesn't. Nothing is opened."""
     if not (isinstance(ledger, str) and re.search(r"://[^/]*:.*@|password=", ledger)):
         return ledger
-    from cfguard._ledger.handle import Ledger
+    from cfguard._ledger.handle import unopened
 
-    return Ledger._unopened(ledger)
+    return unopened(ledger)

@@ -133,7 +133,7 @@ def with_ids(ids: Sequence[int]) -> list[Any]:
     return [tables.commitments.c.id.in_(chunk) for chunk in in_chunks(sorted(set(ids)))]
 
 
-def still_open(moment: Moment) -> list[Any]:
+def load_open(connection: sa.Connection, moment: Moment, *, values: bool = True) -> Records:
     """Leave what has expired or was closed in the database, however much history there is."""
     made, closures = tables.commitments.c, tables.closures.c
     closed = sa.select(closures.commitment).where(
@@ -141,11 +141,10 @@ def still_open(moment: Moment) -> list[Any]:
         (closures.status != "withdrawn") | (closures.at <= moment.micros),
     )
     unexpired = sa.func.coalesce(made.expires_at, NEVER) >= moment.micros
-    return [
-        unexpired
-        & made.subject.is_not(None)
-        & ~closed.where(closures.commitment == made.id).exists()
-    ]
+    unclosed = ~closed.where(closures.commitment == made.id).exists()
+    return load(
+        connection, moment, [unexpired & made.subject.is_not(None) & unclosed], values=values
+    )
 
 
 @decoding()

@@ -14,6 +14,9 @@ import pandas as pd
 from cfguard._tables.frames import per_row
 from cfguard._values import as_python
 
+SubjectId = str | int | UUID
+SubjectIds = SubjectId | Iterable[SubjectId]
+
 MAX_ID_LENGTH = 256
 _MISSING_AS_TEXT = {"", "nan", "None", "<NA>"}
 _FLOAT_AS_TEXT = re.compile(r"-?[0-9]+\.0")

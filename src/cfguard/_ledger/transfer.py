@@ -2,8 +2,6 @@
 
 import json
 import math
-import os
-import tempfile
 from collections.abc import Iterator
 from itertools import groupby, islice
 from operator import itemgetter
@@ -12,6 +10,7 @@ from typing import Any, BinaryIO
 
 import sqlalchemy as sa
 
+from cfguard._files import writing_whole
 from cfguard._ledger import chain, codec, tables
 from cfguard._ledger.database import require_known_version
 from cfguard._ledger.errors import LedgerError
@@ -25,17 +24,10 @@ def export(connection: sa.Connection, path: Path) -> str:
     """Write every row to a file that only its owner can read, whole or not at all."""
     head = chain.head(connection)
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".cfguard-") as folder:
-            draft = os.path.join(folder, "export")
-            with open(os.open(draft, os.O_CREAT | os.O_WRONLY, 0o600), "w", newline="\n") as file:
-                file.write(
-                    codec.dumps({"cfguard_ledger": tables.FORMAT_VERSION, "head": head}) + "\n"
-                )
-                for table in _TABLES.values():
-                    file.writelines(_lines(connection, table))
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, path)
+        with writing_whole(path, private=True) as file:
+            file.write(codec.dumps({"cfguard_ledger": tables.FORMAT_VERSION, "head": head}) + "\n")
+            for table in _TABLES.values():
+                file.writelines(_lines(connection, table))
     except OSError as error:
         raise LedgerError(f"Can't write the export {path}: {error.strerror}.") from None
     return head

@@ -1,6 +1,5 @@
 """The ledger's contents as frames and values for people to read."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
@@ -9,14 +8,16 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
+from cfguard._commitments.cohorts import Commitments
 from cfguard._commitments.regions import Regions
 from cfguard._commitments.selection import ShareByKind, advice_kinds
 from cfguard._commitments.terms import Terms
 from cfguard._ledger import chain, codec, records, tables
 from cfguard._ledger.documents import read_documents
 from cfguard._ledger.records import Moment, Records, as_times
-from cfguard._tables.groups import Bands, read_groups
-from cfguard._wording import shorten
+from cfguard._tables.frames import require_columns
+from cfguard._tables.groups import Bands
+from cfguard._types import Label
 
 UCE_CASE = 4
 
@@ -26,7 +27,7 @@ class Commitment:
     """One commitment in full. Once erased, it has no subject, region or label."""
 
     commitment_id: int
-    subject_id: Any
+    subject_id: str | int | None
     status: str
     owed: bool
     issued_at: datetime
@@ -35,7 +36,7 @@ class Commitment:
     promised_rate: float  # in force at the time
     most_promised: float  # below 1 where the terms promise less for this kind of advice
     model: str | None
-    favorable_label: Any
+    favorable_label: Label
     region: Regions | None  # of one row
     withdrawal_reason: str | None
 
@@ -105,45 +106,29 @@ def commitment(connection: sa.Connection, held: Records) -> Commitment:
     )
 
 
-def owed_by(held: Records, columns: Any, bands: Bands | None) -> pd.DataFrame:
-    """Count the open commitments of each group, and those among them that are owed."""
-    names = list(columns) if isinstance(columns, list | tuple) else [columns]
-    if held.rows.empty:
-        return pd.DataFrame({"n": [], "owed": [], "rate": []})
-    parts, known = [], dict[Hashable, Any]()
-    for layout, rows, regions in held.by_layout():
-        groups = layout.decode_attributes(rows["attributes"].tolist())
-        known = {"advice": advice_kinds(regions.asked), **regions.before, **groups}
-        part = pd.DataFrame({name: known[name] for name in names if name in known}, groups.index)
-        parts.append(part.set_axis(rows.index))
-    people = pd.concat(parts).sort_index()
-    if unknown := [name for name in names if name not in people]:
-        raise ValueError(
-            f"The open commitments have no column {unknown[0]!r}. They have "
-            f"{shorten(known, most=30)}."
-        )
-    split = read_groups(people, people, bands)
-    owed = np.bincount(split.codes, weights=held.rows["owed"]).astype(int)
-    counts = {"n": split.sizes, "owed": owed, "rate": owed / split.sizes}
-    return pd.DataFrame(counts, index=pd.Index(split.labels, name=split.name))
+def owed_by(held: Commitments, owed: pd.Series, columns: Any, bands: Bands | None) -> pd.DataFrame:
+    """Count the open commitments of each group, and those among them whose ID is `owed`."""
+    # It imports scikit-learn, which the commands of the ledger start faster without.
+    from cfguard._commitments.honoring import facts_of, grouped, people_of
+
+    facts, people = facts_of(held), people_of(held)
+    if held:
+        require_columns(bands or (), people.columns, "bands")
+    facts["owed"] = facts["commitment_id"].isin(owed)
+    return grouped(facts, people, columns, bands)["owed"].agg(n="size", owed="sum", rate="mean")
 
 
 def returns_frame(
     connection: sa.Connection, moment: Moment, commitment_id: int | None = None
 ) -> pd.DataFrame:
-    columns = tables.returns.c
     dtypes: dict[str, Any] = dict.fromkeys(("commitment", "at", "model", "paper_case"), np.int64)
     dtypes |= {"reason": object, "made_changes": bool, "met": bool}
-    query = sa.select(*(columns[name] for name in dtypes)).where(columns.at <= moment.horizon)
-    if commitment_id is not None:
-        query = query.where(columns.commitment == commitment_id)
-    rows = records.to_frame(
-        records.read_rows(connection, [query.order_by(columns.at, columns.id)], dtypes)
-    )
+    only = [] if commitment_id is None else [tables.returns.c.commitment == commitment_id]
+    rows = _history(connection, tables.returns, dtypes, moment, *only)
     return pd.DataFrame(
         {
             "commitment_id": rows["commitment"],
-            "at": as_times(rows["at"]),
+            "at": rows["at"],
             "reason": rows["reason"],
             "case": rows["paper_case"],
             "made_changes": rows["made_changes"],
@@ -181,13 +166,19 @@ def uces_over_time(returns: pd.DataFrame, freq: str) -> pd.DataFrame:
 
 
 def readings_frame(connection: sa.Connection, moment: Moment) -> pd.DataFrame:
-    columns = tables.readings.c
     dtypes = {"indicator": object, "at": np.int64, "value": float, "source": object}
-    query = sa.select(*(columns[name] for name in dtypes)).where(columns.at <= moment.horizon)
-    rows = records.to_frame(
-        records.read_rows(connection, [query.order_by(columns.at, columns.id)], dtypes)
-    )
-    return rows.assign(at=as_times(rows["at"]), source=rows["source"].map(codec.loads))
+    rows = _history(connection, tables.readings, dtypes, moment)
+    return rows.assign(source=rows["source"].map(codec.loads))
+
+
+def _history(
+    connection: sa.Connection, table: sa.Table, dtypes: dict[str, Any], moment: Moment, *where: Any
+) -> pd.DataFrame:
+    """Read the rows of `table` up to `moment`, oldest first."""
+    query = sa.select(*(table.c[name] for name in dtypes)).order_by(table.c.at, table.c.id)
+    query = query.where(table.c.at <= moment.horizon, *where)
+    rows = records.to_frame(records.read_rows(connection, [query], dtypes))
+    return rows.assign(at=as_times(rows["at"]))
 
 
 def _caps(terms: Terms, asked: pd.DataFrame) -> np.ndarray:

@@ -7,7 +7,9 @@ import pandas as pd
 from pandas.api import types
 
 from cfguard._tables.columns import columns_of
-from cfguard._values import as_floats, as_python
+from cfguard._values import as_floats, as_python, holds_numbers, same_values
+
+_FLOAT_NOISE = 1e-12
 
 
 def cast_column(values: pd.Series, dtype: Any, *, numeric: bool) -> pd.Series:
@@ -71,3 +73,43 @@ def overwrite(values: Any, where: np.ndarray, pool: Any, picks: np.ndarray) -> A
         pool = cast.to_numpy() if isinstance(values, np.ndarray) else cast.array
     values[where] = pool.take(picks)
     return values
+
+
+def cast_like(values: pd.Series, *anchors: pd.Series) -> pd.Series:
+    """Bring values to the dtype of `anchors`, and onto an anchor that only rounding keeps them off.
+
+    Nobody must miss a target of 0.51 because their 0.51 came as a float32.
+    """
+    target = anchors[-1]
+    if values.dtype == target.dtype and target.dtype.kind in "biu":
+        return values
+    held = types.infer_dtype(target, skipna=True)
+    numeric = holds_numbers(target)
+    single = types.is_float_dtype(values) and getattr(values.dtype, "itemsize", 8) == 4
+    if not numeric and types.is_float_dtype(values):
+        values = values.convert_dtypes()  # the code 3.0 is the level "3"
+    # Decimals are left as they come, since parsing would turn them into floats.
+    stored = cast_column(values, target.dtype, numeric=numeric and held != "decimal")
+    for anchor in anchors:
+        if numeric and held != "integer":
+            near = _same_numbers(stored, anchor, single)
+        elif held in ("date", "datetime") and target.dtype == object:
+            near = _instants(stored) == _instants(anchor)
+        else:
+            break
+        if (near & ~same_values(stored, anchor)).any():
+            stored = stored.mask(near, anchor)
+    return stored
+
+
+def _same_numbers(values: pd.Series, anchor: pd.Series, single: bool) -> np.ndarray:
+    exact = as_floats(anchor)
+    with np.errstate(over="ignore"):
+        exact = exact.astype(np.float32) if single else exact
+    if values.dtype == object:
+        values = pd.to_numeric(values, errors="coerce")
+    return np.isclose(as_floats(values), exact, rtol=_FLOAT_NOISE, atol=0)
+
+
+def _instants(values: pd.Series) -> pd.Series:
+    return pd.to_datetime(values.astype(str), utc=True, errors="coerce", format="ISO8601")

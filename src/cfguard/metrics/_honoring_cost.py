@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfguard import _ledger
 from cfguard._commitments.column_map import ColumnMap
 from cfguard._commitments.matching import rows_for
 from cfguard._ledger import as_ledger
@@ -68,9 +69,8 @@ def honoring_cost(
         costs = np.column_stack(
             [np.ones(len(held)), refused, refused * follows, refused * follows * at_risk]
         )
-        tickets = (
-            opened._tickets(pd.Series(certainty, held.ids), as_of).reindex(held.ids).to_numpy()
-        )
+        ranked = _ledger.tickets_if_ranked(opened, pd.Series(certainty, held.ids), as_of)
+        tickets = ranked.reindex(held.ids).to_numpy()
     return pd.DataFrame(
         [costs[tickets < share].sum(axis=0) for share in wanted],
         index=pd.Index(wanted, name="share"),
