@@ -10,6 +10,7 @@ import pytest
 from cfguard._gate.candidate import Candidate, load_candidate, run_planned
 from cfguard._gate.fields import GateFileError
 from cfguard._gate.settings import FILE_NAME, PlannedCheck
+from pytest_cfguard.item_gate import ItemGate
 from pytest_cfguard.project import Project, escape_name, id_of, owner_of
 
 
@@ -41,8 +42,6 @@ class PlannedItem(pytest.Item):
         self.add_marker("cfguard")
 
     def runtest(self) -> None:
-        from pytest_cfguard.item_gate import ItemGate
-
         if isinstance(candidate := self.parent.candidate, Exception):
             raise candidate
         gate = ItemGate(self, qualified=False)

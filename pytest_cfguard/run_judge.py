@@ -10,7 +10,7 @@ from cfguard._gate.baseline import is_baseline, write_baseline
 from cfguard._gate.checks import CheckResult
 from cfguard._gate.fields import GateFileError
 from cfguard._gate.reports import WRITERS, RunOutcome
-from cfguard._wording import count
+from cfguard._wording import count, listing
 from pytest_cfguard.collection import Collection
 from pytest_cfguard.project import Project, owner_of
 from pytest_cfguard.results import judge_skip
@@ -200,5 +200,4 @@ class RunJudge:
 
 
 def _list(names: list[str], noun: str) -> str:
-    rest = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-    return f"{count(len(names), noun)} ({', '.join(names[:5])}{rest})"
+    return f"{count(len(names), noun)} ({listing(names, 5)})"

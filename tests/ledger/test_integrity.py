@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cfguard import ByCertainty, Ledger, Terms, letter
-from cfguard._ledger import LedgerError, TamperedError, tables
+from cfguard import ByCertainty, Ledger, LedgerError, TamperedError, Terms, letter
+from cfguard._ledger import tables
 from ledger_cases import day, lender, people, promise, run_sql
 
 SAMPLES = Path(__file__).parent / "format_1"

@@ -14,8 +14,7 @@ import sqlalchemy as sa
 from sklearn.base import clone
 from sklearn.utils import estimator_html_repr
 
-from cfguard import Ledger, RecourseClassifier, honor_report
-from cfguard._ledger import LedgerError
+from cfguard import Ledger, LedgerError, RecourseClassifier, honor_report
 from ledger_cases import Cutoff, lender, people, run_sql
 from ledger_stress import FORK, compete, kill_writers
 

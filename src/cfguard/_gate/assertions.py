@@ -1,11 +1,13 @@
 """The assertions, as methods of a Gate and as plain functions."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from inspect import signature
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from cfguard._commitments.column_map import ColumnMap
 from cfguard._gate.baseline import Entry, read_baseline
 from cfguard._gate.checks import CheckResult, GateFailure, Waiver
 from cfguard._gate.commitments import measure_commitments
@@ -16,6 +18,13 @@ from cfguard._gate.recourse import measure_recourse
 from cfguard._gate.redaction import describe_error
 from cfguard._gate.rubric import measure_rubric
 from cfguard._gate.verdicts import Policy
+from cfguard._ledger.opening import LedgerLike
+from cfguard._models.inputs import feature_names
+from cfguard._times import When
+from cfguard._types import Classifier, Label, PerRow, SensitiveFeatures, Table
+
+if TYPE_CHECKING:
+    from cfguard._audit.audit import AuditReport
 
 
 class Gate:
@@ -57,15 +66,15 @@ class Gate:
 
     def assert_commitments_honored(
         self,
-        model: Any,
-        ledger: Any,
+        model: Classifier,
+        ledger: LedgerLike,
         min_rate: float = 0.99,
         *,
-        by: Any = None,
+        by: Hashable | list[Hashable] = None,
         min_group_rate: float | None = None,
         min_region_rate: float | None = None,
-        as_of: Any = None,
-        column_map: Any = None,
+        as_of: When = None,
+        column_map: ColumnMap | None = None,
         name: str | None = None,
     ) -> CheckResult:
         """Assert that the ledger is intact and that the model honors its open commitments.
@@ -82,31 +91,16 @@ class Gate:
             The floor for people who overshoot their advice or drift a little.
         """
         __tracebackhide__ = True
-        return self._run(
-            "commitments",
-            name,
-            model,
-            lambda: measure_commitments(
-                model,
-                ledger,
-                min_rate,
-                by=by,
-                min_group_rate=min_group_rate,
-                min_region_rate=min_region_rate,
-                as_of=as_of,
-                column_map=column_map,
-                show_values=self._show_values,
-            ),
-        )
+        return self._run("commitments", measure_commitments, locals())
 
     def assert_fair(
         self,
-        model: Any,
-        X: Any,
-        y: Any,
+        model: Classifier,
+        X: Table,
+        y: PerRow,
         *,
-        sensitive_features: Any,
-        favorable_label: Any,
+        sensitive_features: SensitiveFeatures,
+        favorable_label: Label,
         metric: str = "demographic_parity",
         max_gap: float | None = None,
         tolerance: float = 0.04,
@@ -136,32 +130,15 @@ class Gate:
             False enforces `max_gap` alone, and needs no baseline.
         """
         __tracebackhide__ = True
-        return self._run(
-            "fairness",
-            name,
-            model,
-            lambda: measure_fairness(
-                model,
-                X,
-                y,
-                sensitive_features=sensitive_features,
-                favorable_label=favorable_label,
-                metric=metric,
-                max_gap=max_gap,
-                tolerance=tolerance,
-                min_group_size=min_group_size,
-                show_values=self._show_values,
-            ),
-            compare,
-        )
+        return self._run("fairness", measure_fairness, locals())
 
     def assert_consistent(
         self,
-        model: Any,
-        X: Any,
-        y: Any = None,
+        model: Classifier,
+        X: Table,
+        y: PerRow | None = None,
         *,
-        favorable_label: Any = None,
+        favorable_label: Label = None,
         max_flip_rate: float = 0.15,
         min_accuracy: float | None = None,
         tolerance: float = 0.02,
@@ -183,24 +160,11 @@ class Gate:
             A loss of accuracy of up to this much is no regression.
         """
         __tracebackhide__ = True
-        return self._run(
-            "consistency",
-            name,
-            model,
-            lambda: measure_consistency(
-                model,
-                X,
-                y,
-                favorable_label=favorable_label,
-                max_flip_rate=max_flip_rate,
-                min_accuracy=min_accuracy,
-                tolerance=tolerance,
-            ),
-        )
+        return self._run("consistency", measure_consistency, locals())
 
     def assert_rubric(
         self,
-        report: Any,
+        report: "AuditReport",
         *,
         rows: Sequence[str] | None = None,
         severity: str = "warning",
@@ -219,21 +183,14 @@ class Gate:
             False counts every finding as new, as a call without a baseline does.
         """
         __tracebackhide__ = True
-        alone = not compare or (self._stands_alone and self._policy.entries is None)
-        return self._run(
-            "rubric",
-            name,
-            None,
-            lambda: measure_rubric(report, rows=rows, severity=severity, from_scratch=alone),
-            compare,
-        )
+        return self._run("rubric", measure_rubric, locals())
 
     def assert_recourse(
         self,
-        model: Any,
-        X: Any,
+        model: Classifier,
+        X: Table,
         *,
-        sensitive_features: Any = None,
+        sensitive_features: SensitiveFeatures = None,
         min_availability: float = 0.95,
         max_cost_gap: float | None = None,
         name: str | None = None,
@@ -251,43 +208,34 @@ class Gate:
             The limit on the difference between two groups' mean cost of advice.
         """
         __tracebackhide__ = True
-        return self._run(
-            "recourse",
-            name,
-            model,
-            lambda: measure_recourse(
-                model,
-                X,
-                sensitive_features=sensitive_features,
-                min_availability=min_availability,
-                max_cost_gap=max_cost_gap,
-                show_values=self._show_values,
-            ),
-        )
+        return self._run("recourse", measure_recourse, locals())
 
     def _run(
-        self,
-        kind: str,
-        name: str | None,
-        model: Any,
-        measure: Callable[[], Evidence],
-        compare: bool = True,
+        self, kind: str, measure: Callable[..., Evidence], arguments: Mapping[str, Any]
     ) -> CheckResult:
+        """Measure and judge. Of an assertion's `arguments`, `measure` gets those that it names."""
         __tracebackhide__ = True
-        policy = self._policy if compare else replace(self._policy, entries=None)
+        given = {"compare": True, "model": None, "show_values": self._show_values, **arguments}
+        name = given["name"]
+        policy = self._policy if given["compare"] else replace(self._policy, entries=None)
+        # Whether no baseline will ever be compared with.
+        given["from_scratch"] = not given["compare"] or (
+            self._stands_alone and policy.entries is None
+        )
         key = None
         try:
-            evidence = measure()
+            evidence = measure(
+                **{option: given[option] for option in signature(measure).parameters}
+            )
             key = self._key(name or (f"{kind}[{evidence.subject}]" if evidence.subject else kind))
-            unused = not compare or (self._stands_alone and policy.entries is None)
-            if unused and not evidence.limited:
+            if given["from_scratch"] and not evidence.limited:
                 raise ValueError(
                     "With no baseline to compare with, this check needs an absolute limit. Pass "
                     "max_gap or min_accuracy, or use Gate(baseline)."
                 )
             check = policy.judge(key, evidence)
         except Exception as error:
-            columns = [str(column) for column in getattr(model, "feature_names_in_", ())]
+            columns = [str(column) for column in feature_names(given["model"], ()) or ()]
             lines = describe_error(error, columns=columns, show_values=self._show_values)
             check = CheckResult(
                 key or self._key(name or kind), "fail", "could not be checked", lines
@@ -303,6 +251,15 @@ class Gate:
     def _record(self, check: CheckResult) -> None:
         """Let a subclass see each result, before a failure is raised."""
 
+
+# By the name that each check has in the settings.
+ASSERTIONS: dict[str, Callable[..., CheckResult]] = {
+    "commitments": Gate.assert_commitments_honored,
+    "fairness": Gate.assert_fair,
+    "consistency": Gate.assert_consistent,
+    "rubric": Gate.assert_rubric,
+    "recourse": Gate.assert_recourse,
+}
 
 _WITHOUT_BASELINE = Gate()
 assert_commitments_honored = _WITHOUT_BASELINE.assert_commitments_honored

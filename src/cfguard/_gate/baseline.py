@@ -2,13 +2,14 @@
 
 import base64
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from cfguard._audit.findings import SEVERITIES
+from cfguard._files import strict_json, writing_whole
 from cfguard._gate.fields import (
+    COUNT,
     TABLE,
     TEXT,
     Field,
@@ -67,7 +68,7 @@ _AUDITED = {
     "findings": _values(one_of(SEVERITIES).allows, "a table of severities").needed,
 }
 _HOLDOUT = {
-    "rows": Field(lambda value: type(value) is int and value > 0, "a count above 0").needed,
+    "rows": COUNT.needed,
     "hash": TEXT.needed,
     "parts": _values(is_text, "a table of hashes").needed,
 }
@@ -128,23 +129,15 @@ def _is_whole(decisions: Mapping[str, Any], rows: int) -> bool:
     return 0 < n_classes <= MAX_CLASSES and size == bit_planes(n_classes) * ((rows + 7) // 8)
 
 
-def write_baseline(path: Path, entries: Mapping[str, Any]) -> None:
+def write_baseline(path: Path, entries: Mapping[str, Entry]) -> None:
     """Replace the file in one step. Equal entries give equal bytes, in whatever order they came."""
     content = {"format": FORMAT, "version": VERSION, "entries": dict(sorted(entries.items()))}
-    data = (json.dumps(content, indent=2, allow_nan=False) + "\n").encode()
-    if len(data) > MAX_MEGABYTES * 2**20:
+    text = strict_json(content, indent=2) + "\n"
+    if len(text) > MAX_MEGABYTES * 2**20:
         raise GateFileError(
             f"{path} would be larger than the limit of {MAX_MEGABYTES} MB. "
             "Use a smaller holdout, or fewer checks."
         )
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    path.resolve().parent.mkdir(parents=True, exist_ok=True)
+    with writing_whole(path) as file:
+        file.write(text)

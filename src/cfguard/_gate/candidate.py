@@ -2,18 +2,21 @@
 
 import importlib
 import sys
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from cfguard._gate.assertions import ASSERTIONS, Gate
 from cfguard._gate.fields import GateFileError
 from cfguard._gate.settings import PlannedCheck, Settings
 from cfguard._ledger import as_ledger
+from cfguard._ledger.opening import LedgerLike
 from cfguard._models.nesting import wrapper_in
+from cfguard._times import When
+from cfguard._types import Classifier, Frame, Label, PerRow, Table
 from cfguard._wording import shorten
-
-if TYPE_CHECKING:
-    from cfguard._gate.assertions import Gate
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,13 +39,13 @@ class Candidate:
         Further keywords for `audit`, such as the training data.
     """
 
-    model: Any
-    X: Any
-    y: Any
+    model: Classifier
+    X: Table
+    y: PerRow
     _: KW_ONLY
-    groups: Any = None
-    ledger: Any = None
-    as_of: Any = None
+    groups: Frame | Mapping[str, PerRow] | None = None
+    ledger: LedgerLike | None = None
+    as_of: When = None
     audit_options: dict[str, Any] = field(default_factory=dict)
 
 
@@ -73,60 +76,42 @@ def load_candidate(settings: Settings) -> Candidate:
     return result
 
 
-def run_planned(
-    gate: "Gate", check: PlannedCheck, candidate: Candidate, settings: Settings
-) -> None:
+def run_planned(gate: Gate, check: PlannedCheck, candidate: Candidate, settings: Settings) -> None:
     """Make the assertion that `check` stands for."""
-    options = {**check.options, "name": check.name}
     label = settings.favorable_label
-    if "sensitive_features" in options:
-        apart = (
-            ()
-            if candidate.groups is None
-            else getattr(candidate.groups, "columns", candidate.groups)
+    given = {
+        "model": candidate.model,
+        "X": candidate.X,
+        "y": candidate.y,
+        "favorable_label": label,
+        "as_of": candidate.as_of,
+        "name": check.name,
+        **check.options,
+    }
+    if names := given.get("sensitive_features"):
+        groups: Any = candidate.groups
+        apart = () if groups is None else getattr(groups, "columns", groups)
+        given["sensitive_features"] = {n: groups[n] if n in apart else n for n in names}
+    if check.kind in ("commitments", "rubric"):
+        given["ledger"] = _ledger(candidate, settings)
+    if check.kind == "commitments" and given["ledger"] is None:
+        raise GateFileError(
+            'There is no ledger to check. In [tool.cfguard], set ledger = "path", or '
+            "commitments = false if this model makes no commitments."
         )
-        options["sensitive_features"] = {
-            name: candidate.groups[name] if name in apart else name
-            for name in options["sensitive_features"]
-        }
-    match check.kind:
-        case "commitments":
-            if (ledger := _ledger(candidate, settings)) is None:
-                raise GateFileError(
-                    'There is no ledger to check. In [tool.cfguard], set ledger = "path", or '
-                    "commitments = false if this model makes no commitments."
-                )
-            gate.assert_commitments_honored(
-                candidate.model, ledger, as_of=candidate.as_of, **options
-            )
-            if label is not None:
-                _require_ledger_label(label, ledger, candidate.as_of)
-        case "fairness":
-            gate.assert_fair(
-                candidate.model, candidate.X, candidate.y, favorable_label=label, **options
-            )
-        case "consistency":
-            gate.assert_consistent(
-                candidate.model, candidate.X, candidate.y, favorable_label=label, **options
-            )
-        case "recourse":
-            gate.assert_recourse(candidate.model, candidate.X, **options)
-        case "rubric":
-            from cfguard._audit.audit import audit
+    if check.kind == "rubric":
+        from cfguard._audit.audit import audit
 
-            shared = {
-                "sensitive_features": options.pop("sensitive_features"),
-                "favorable_label": label,
-                "ledger": _ledger(candidate, settings),
-                "as_of": candidate.as_of,
-            }
-            report = audit(
-                candidate.model, candidate.X, candidate.y, **shared | candidate.audit_options
-            )
-            gate.assert_rubric(report, **options)
+        shared = {n: given[n] for n in ("sensitive_features", "favorable_label", "ledger", "as_of")}
+        options = shared | candidate.audit_options
+        given["report"] = audit(candidate.model, candidate.X, candidate.y, **options)
+    assertion = ASSERTIONS[check.kind]
+    assertion(gate, **{n: given[n] for n in signature(assertion).parameters if n in given})
+    if check.kind == "commitments" and label is not None:
+        _require_ledger_label(label, given["ledger"], candidate.as_of)
 
 
-def _require_ledger_label(label: Any, ledger: Any, as_of: Any) -> None:
+def _require_ledger_label(label: Label, ledger: LedgerLike, as_of: When) -> None:
     """A bare model can't say that the other checks have the wrong label, but its ledger can."""
     labels = {cohort.favorable_label for cohort in as_ledger(ledger).in_force(as_of).cohorts}
     if labels and label not in labels:
@@ -136,8 +121,7 @@ def _require_ledger_label(label: Any, ledger: Any, as_of: Any) -> None:
         )
 
 
-def _ledger(candidate: Candidate, settings: Settings) -> Any:
-
+def _ledger(candidate: Candidate, settings: Settings) -> LedgerLike | None:
     if settings.ledger is None:
         given = candidate.ledger
         return getattr(wrapper_in(candidate.model), "ledger", None) if given is None else given

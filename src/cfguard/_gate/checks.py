@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from typing import Any, Literal
+from typing import Literal
 
+from cfguard._gate.baseline import Entry
 from cfguard._wording import printable
 
 Verdict = Literal["pass", "fail", "inconclusive", "waived", "accepted", "empty"]
@@ -32,7 +33,7 @@ class CheckResult:
     summary: str
     details: list[str] = field(default_factory=list)
     figures: dict[str, float] = field(default_factory=dict)
-    entry: dict[str, Any] | None = field(default=None, repr=False)
+    entry: Entry | None = field(default=None, repr=False)
 
     @property
     def headline(self) -> str:

@@ -4,28 +4,31 @@ from typing import Any
 
 import pandas as pd
 
+from cfguard._commitments.column_map import ColumnMap
 from cfguard._gate.evidence import MOST_LISTED, Evidence, below, require_shares
 from cfguard._gate.redaction import name_group
 from cfguard._ledger import as_ledger
-from cfguard._wording import count, first_few
+from cfguard._ledger.opening import LedgerLike
+from cfguard._times import When
+from cfguard._types import Classifier
+from cfguard._wording import count, first_few, listing
+from cfguard.metrics import honor_report
 
 _MOST_IDS = 20
 
 
 def measure_commitments(
-    model: Any,
-    ledger: Any,
+    model: Classifier,
+    ledger: LedgerLike,
     min_rate: float,
     *,
     by: Any,
     min_group_rate: float | None,
     min_region_rate: float | None,
-    as_of: Any,
-    column_map: Any,
+    as_of: When,
+    column_map: ColumnMap | None,
     show_values: bool,
 ) -> Evidence:
-    from cfguard.metrics import honor_report  # only this check needs scikit-learn
-
     require_shares(
         min_rate=min_rate, min_group_rate=min_group_rate, min_region_rate=min_region_rate
     )
@@ -74,11 +77,9 @@ def measure_commitments(
 
 
 def _name_broken(refused: pd.DataFrame, show_values: bool) -> list[str]:
-    ids = ", ".join(map(str, refused["commitment_id"].iloc[:_MOST_IDS]))
-    rest = f" and {len(refused) - _MOST_IDS:,} more" if len(refused) > _MOST_IDS else ""
     kinds = refused["advice"].value_counts().head(3)
     lines = [
-        f"Broken commitments, by ID, worst first: {ids}{rest}.",
+        f"Broken commitments, by ID, worst first: {listing(refused['commitment_id'], _MOST_IDS)}.",
         f"They most often ask to change {'; '.join(f'{k} ({n:,})' for k, n in kinds.items())}.",
     ]
     if show_values:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cfguard._gate.baseline import Decisions, Entry
-from cfguard._values import is_number
+from cfguard._validation import as_share
 
 # 0.3 - 0.2 must meet a limit of 0.1.
 _ROUNDING = 1e-12
@@ -63,8 +63,8 @@ def with_anchor(
 def require_shares(**limits: Any) -> None:
     """Raise unless each limit lies from 0 to 1. A limit of 5, or None, would pass anything."""
     for name, limit in limits.items():
-        if not (name in _OPTIONAL if limit is None else is_number(limit) and 0 <= limit <= 1):
-            raise ValueError(f"{name} must be from 0 to 1, such as 0.05 for 5%, not {limit!r}.")
+        if limit is not None or name not in _OPTIONAL:
+            as_share(limit, name)
 
 
 def below(what: str, value: float, name: str, limit: float | None) -> list[str]:

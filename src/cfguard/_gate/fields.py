@@ -3,9 +3,11 @@
 import reprlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
+
+from cfguard._validation import as_count, as_flag, as_share
+from cfguard._wording import did_you_mean
 
 
 class GateFileError(ValueError):
@@ -38,6 +40,22 @@ def one_of(choices: Collection[str]) -> Field:
     return Field(lambda value: isinstance(value, str) and value in choices, wanted)
 
 
+def by_rule(rule: Callable[[Any, str], object], wanted: str) -> Field:
+    """Allow in a file what a rule of `_validation` allows in a call."""
+
+    def allows(value: Any) -> bool:
+        try:
+            rule(value, "value")
+        except ValueError:
+            return False
+        return True
+
+    return Field(allows, wanted)
+
+
+SHARE = by_rule(as_share, "a number from 0 to 1, such as 0.05 for 5%")
+COUNT = by_rule(as_count, "a whole number from 1")
+FLAG = by_rule(as_flag, "true or false")
 TEXT = Field(is_text, "text in quotes")
 TABLE = Field(lambda value: isinstance(value, dict), "a table")
 
@@ -63,8 +81,7 @@ def read_table(table: Any, fields: Mapping[str, Field], where: str) -> dict[str,
         raise GateFileError(f"{where} must be a table, not {reprlib.repr(table)}.")
     for key, value in table.items():
         if key not in fields:
-            close = get_close_matches(key[:100], fields, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"It takes {', '.join(fields)}."
+            hint = did_you_mean(key, fields, f"It takes {', '.join(fields)}.")
             raise GateFileError(f"{where} has the unknown key {key[:100]!r}. {hint}")
         if not fields[key].allows(value):
             raise GateFileError(

@@ -1,12 +1,12 @@
 """The outcome of a whole run of the gate, as text, JSON, Markdown and HTML."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from cfguard._files import strict_json
 from cfguard._gate.checks import CheckResult
 from cfguard._templates import render
 from cfguard._wording import count, printable
@@ -66,7 +66,7 @@ def to_json(outcome: RunOutcome) -> str:
             for check in outcome.worst_first
         ],
     }
-    return json.dumps(content, indent=2, allow_nan=False) + "\n"
+    return strict_json(content, indent=2) + "\n"
 
 
 def to_markdown(outcome: RunOutcome) -> str:

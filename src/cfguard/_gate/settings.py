@@ -2,16 +2,21 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from difflib import get_close_matches
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 from cfguard._audit.findings import RUBRIC_ROWS, SEVERITIES
+from cfguard._gate.assertions import ASSERTIONS
 from cfguard._gate.checks import Waiver
 from cfguard._gate.fields import (
+    COUNT,
+    FLAG,
+    SHARE,
     TABLE,
     TEXT,
     Field,
@@ -23,6 +28,8 @@ from cfguard._gate.fields import (
     read_table,
 )
 from cfguard._stats.rates import rates_of
+from cfguard._types import Label
+from cfguard._values import is_number
 
 FILE_NAME = "pyproject.toml"
 MAX_MEGABYTES = 1
@@ -47,59 +54,42 @@ class Settings:
     waivers: tuple[Waiver, ...]
     candidate: str | None
     ledger: str | None
-    favorable_label: Any
+    favorable_label: Label
     checks: tuple[PlannedCheck, ...]
 
 
-def _is_columns(value: Any) -> bool:
-    return is_text(value) or (isinstance(value, list) and bool(value) and all(map(is_text, value)))
+def _one_or_more(allows: Callable[[Any], bool], wanted: str) -> Field:
+    return Field(lambda value: value != [] and all(map(allows, _listed(value))), wanted)
 
 
-def _is_features(value: Any) -> bool:
-    listed = isinstance(value, list) and bool(value) and all(map(_is_columns, value))
-    return listed or is_text(value)
-
-
-def _is_tables(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
-
-
-_SHARE = Field(
-    lambda value: type(value) in (int, float) and 0 <= value <= 1,
-    "a number from 0 to 1, such as 0.05 for 5%",
-)
-_FLAG = Field(lambda value: isinstance(value, bool), "true or false")
-_FEATURES = Field(_is_features, "a column name or a list of them")
+_COLUMNS = _one_or_more(is_text, "a column name or a list of them")
+# What each option may hold. A check's table takes those that its assertion has.
+_OPTIONS = {
+    "by": _COLUMNS,
+    "compare": FLAG,
+    "max_cost_gap": Field(lambda value: is_number(value) and value >= 0, "0 or more"),
+    "max_flip_rate": SHARE,
+    "max_gap": SHARE,
+    "metric": _one_or_more(is_text, "the name of a metric or a list of them"),
+    "min_accuracy": SHARE,
+    "min_availability": SHARE,
+    "min_group_rate": SHARE,
+    "min_group_size": COUNT,
+    "min_rate": SHARE,
+    "min_region_rate": SHARE,
+    "rows": list_of(one_of(RUBRIC_ROWS).allows, f"a list from {', '.join(RUBRIC_ROWS)}"),
+    "sensitive_features": _one_or_more(_COLUMNS.allows, _COLUMNS.wanted),
+    "severity": one_of(SEVERITIES),
+    "tolerance": SHARE,
+}
 _CHECKS = {
-    "commitments": {
-        "min_rate": _SHARE,
-        "by": Field(_is_columns, "a column name or a list of them"),
-        "min_group_rate": _SHARE,
-        "min_region_rate": _SHARE,
-    },
-    "fairness": {
-        "sensitive_features": _FEATURES,
-        "metric": Field(_is_columns, "the name of a metric or a list of them"),
-        "max_gap": _SHARE,
-        "tolerance": _SHARE,
-        "min_group_size": Field(lambda value: type(value) is int and value > 0, "1 or more"),
-        "compare": _FLAG,
-    },
-    "consistency": {"max_flip_rate": _SHARE, "min_accuracy": _SHARE, "tolerance": _SHARE},
-    "rubric": {
-        "rows": list_of(one_of(RUBRIC_ROWS).allows, f"a list from {', '.join(RUBRIC_ROWS)}"),
-        "severity": one_of(SEVERITIES),
-        "compare": _FLAG,
-    },
-    "recourse": {
-        "sensitive_features": _FEATURES,
-        "min_availability": _SHARE,
-        "max_cost_gap": Field(lambda v: type(v) in (int, float) and v >= 0, "0 or more"),
-    },
+    kind: {name: _OPTIONS[name] for name in signature(assertion).parameters if name in _OPTIONS}
+    for kind, assertion in ASSERTIONS.items()
 }
 # These run unless they are set to false, so that leaving out a table can't leave out a check.
 _ON_BY_DEFAULT = ("commitments", "fairness", "consistency")
 _SWITCH = Field(lambda value: isinstance(value, dict | bool), "a table, true or false")
+_TABLES = _one_or_more(TABLE.allows, "tables")
 _FOR_ANY_TEST = {
     "baseline": Field(lambda value: is_text(value) and "\0" not in value, "a path in quotes"),
     "waivers": list_of(TABLE.allows, "a list of tables, each headed [[tool.cfguard.waivers]]"),
@@ -111,10 +101,10 @@ _TOP = {
     ),
     "ledger": TEXT,
     "favorable_label": Field(lambda value: isinstance(value, str | int | float), "a class label"),
-    "sensitive_features": _FEATURES,
+    "sensitive_features": _OPTIONS["sensitive_features"],
     **_FOR_ANY_TEST,
     **dict.fromkeys(_CHECKS, _SWITCH),
-    "fairness": Field(lambda value: _SWITCH.allows(value) or _is_tables(value), _SWITCH.wanted),
+    "fairness": Field(lambda v: _SWITCH.allows(v) or _TABLES.allows(v), _SWITCH.wanted),
 }
 _WAIVER = {
     "check": TEXT.needed,

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from cfguard._gate.baseline import Entry
 from cfguard._gate.checks import CheckResult, Verdict, Waiver, waiver_for
@@ -92,10 +91,12 @@ def _remedy(last: Entry | None) -> str:
     return f"Next: {first}run {_UPDATE} on the released model, and commit the baseline."
 
 
-def _next_entry(entry: Entry, comparison: Comparison) -> dict[str, Any]:
-    metrics = {name: round(value, 6) for name, value in _finite(entry["metrics"]).items()}
-    anchor = {} if comparison.anchor is None else {"anchor": comparison.anchor}
-    return {**entry, "metrics": metrics, **anchor}
+def _next_entry(entry: Entry, comparison: Comparison) -> Entry:
+    kept = entry.copy()
+    kept["metrics"] = {name: round(value, 6) for name, value in _finite(entry["metrics"]).items()}
+    if comparison.anchor is not None:
+        kept["anchor"] = comparison.anchor
+    return kept
 
 
 def _finite(figures: Mapping[str, float]) -> dict[str, float]:
