@@ -13,6 +13,7 @@ import pandas as pd
 from cfguard._constraints.constraints import Constraints
 from cfguard._constraints.levers import Amount, Choice, Lever, in_steps
 from cfguard._constraints.relations import AtMost
+from cfguard._errors import PersonalValueError
 from cfguard._tables.columns import Columns
 from cfguard._tables.frames import require_columns
 from cfguard._tables.schema import MAX_LEVELS, Column, Schema
@@ -83,7 +84,7 @@ class Rules:
                         )
         for name, order in self.orders.items():
             if unlisted := [v for v in self.schema.columns[name].levels or () if v not in order]:
-                raise ValueError(
+                raise PersonalValueError(
                     f"Column {name!r} holds {shorten(unlisted)}, which ordinal[{name!r}] doesn't "
                     "list. Add every level, spelled as in the data."
                 )

@@ -1,14 +1,16 @@
 """Keep applicants' values out of messages, and so out of CI logs."""
 
+import dis
 import re
 import traceback
 from collections.abc import Collection
-from pathlib import Path
 
-_CFGUARD = Path(__file__).parents[1]
-# Of cfguard's own modules, these quote a cell of X that they can't convert.
-_QUOTING = {_CFGUARD / "_tables" / "casting.py"}
-_VALUE = re.compile(r"""(?<!\w)(?:'[^'\n]*'|"[^"\n]*"|\d(?:[\d.,:/-]*\d)?(?:e[+-]?\d+)?(?!D))""")
+from cfguard._errors import PersonalValueError
+
+_VALUE = re.compile(
+    r"""(?<!\w)(?:'(?:\\.|[^'\\\n])*'|"[^"\n]*"|\d(?:[\d.,:/-]*\d)?(?:e[+-]?\d+)?(?!D))"""
+)
+_ABOUT_CODE = (AttributeError, ImportError, NameError, OSError, SyntaxError)
 _LONGEST = 2000
 _SMALLEST_NAMED_GROUP = 5
 
@@ -25,23 +27,37 @@ def describe_error(
 ) -> list[str]:
     """Return an error's message, line by line, and where it was raised.
 
-    In errors from other code, such as "could not convert string to float: 'Jane Doe'", only the
-    first line is kept, and in it numbers and any quoted text but `columns` are hidden.
+    Where it may quote a person's value, as in "could not convert string to float: 'Jane Doe'", only
+    the first line is kept, and in it numbers and any quoted text but `columns` are hidden.
     """
-    frames = traceback.extract_tb(error.__traceback__)
-    origin = Path(frames[-1].filename)
-    ours = origin.is_relative_to(_CFGUARD)
-    message = shown = str(error).strip()[:_LONGEST]
-    if not show_values and (not ours or origin in _QUOTING) and _may_quote_data(error):
-        first_line = message.partition("\n")[0]
-        shown = _VALUE.sub(lambda hit: hit[0] if hit[0][1:-1] in columns else "***", first_line)
-    lines = f"{type(error).__name__}: {shown}".strip().splitlines()
-    if not ours:
-        lines.append(f"Raised in {frames[-1].name}, at {origin}:{frames[-1].lineno}.")
+    message = str(error).strip()
+    shown = message if show_values else _redacted(error, columns)
+    lines = f"{type(error).__name__}: {shown[:_LONGEST]}".strip().splitlines()
+    if not _is_worded_by_cfguard(error):
+        origin = traceback.extract_tb(error.__traceback__)[-1]
+        lines.append(f"Raised in {origin.name}, at {origin.filename}:{origin.lineno}.")
     if shown != message:
         lines.append("Values are hidden. Add --cfguard-show-values to see them.")
     return lines
 
 
-def _may_quote_data(error: BaseException) -> bool:
-    return not isinstance(error, AttributeError | ImportError | NameError | OSError | SyntaxError)
+def _redacted(error: BaseException, columns: Collection[str]) -> str:
+    message = str(error).strip()
+    is_safe = isinstance(error, _ABOUT_CODE) or _is_worded_by_cfguard(error)
+    if isinstance(error, PersonalValueError) or not is_safe:
+        first_line = message.partition("\n")[0]
+        return _VALUE.sub(lambda hit: hit[0] if hit[0][1:-1] in columns else "***", first_line)
+    # A message may pass on that of the error which led to it.
+    if (earlier := error.__context__) is not None:
+        return message.replace(str(earlier).strip(), _redacted(earlier, columns))
+    return message
+
+
+def _is_worded_by_cfguard(error: BaseException) -> bool:
+    """Whether a `raise` in cfguard made it, and not compiled code that cfguard called."""
+    step = error.__traceback__
+    while step and step.tb_next:
+        step = step.tb_next
+    if step is None or not step.tb_frame.f_globals.get("__name__", "").startswith("cfguard."):
+        return False
+    return dis.opname[step.tb_frame.f_code.co_code[step.tb_lasti]] == "RAISE_VARARGS"

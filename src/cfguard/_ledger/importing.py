@@ -15,6 +15,7 @@ from cfguard._commitments.regions import Regions, Tolerance
 from cfguard._commitments.terms import Terms, as_terms
 from cfguard._constraints.constraints import Constraints
 from cfguard._constraints.rules import Rules
+from cfguard._errors import PersonalValueError
 from cfguard._ledger import as_ledger
 from cfguard._ledger.codec import encode_column
 from cfguard._ledger.opening import LedgerLike
@@ -152,7 +153,7 @@ def _require_advice(regions: Regions) -> None:
     for name, new in regions.after.items():
         void = ~np.isfinite(as_floats(new)) if regions.tolerance[name].numeric else new.isna()
         for row in np.flatnonzero(regions.asked[name] & void)[:1]:
-            raise ValueError(
+            raise PersonalValueError(
                 f"Row {row} of counterfactuals has {new.iloc[row]} in {name!r}, which nobody can "
                 "reach. Where the advice leaves a value alone, repeat it from X."
             )

@@ -11,6 +11,7 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 
+from cfguard._errors import PersonalValueError
 from cfguard._tables.frames import per_row
 from cfguard._values import as_python
 
@@ -78,17 +79,17 @@ def _key(value: Any, name: str) -> str:
     if isinstance(value, float | Decimal) and math.isfinite(value) and value == int(value):
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int | UUID):
-        raise ValueError(f"{name} is {value!r}. An ID is text, a whole number or a UUID.")
+        raise PersonalValueError(f"{name} is {value!r}. An ID is text, a whole number or a UUID.")
     key = str(value).strip()
     if len(key) > MAX_ID_LENGTH or not key.isprintable():
-        raise ValueError(
+        raise PersonalValueError(
             f"{name} is {key[:40]!r}. An ID is one line of up to {MAX_ID_LENGTH} characters."
         )
     return key[:-2] if key.endswith(".0") and _FLOAT_AS_TEXT.fullmatch(key) else key
 
 
 def _imprecise(value: Any) -> ValueError:
-    return ValueError(
+    return PersonalValueError(
         f"The subject ID {as_python(value)!r} is a float too large to be exact, so it may have "
         "lost digits. Read the IDs as integers or as text."
     )

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
+from cfguard._errors import PersonalValueError
 from cfguard._models.nesting import layers, library_of, transformers_of
 from cfguard._tables.frames import Container
 from cfguard._tables.groups import label_of
@@ -70,7 +71,7 @@ def groups_asked_for(fitted: Any, columns: Mapping[str, pd.Series]) -> list[str]
         seen = pd.DataFrame({name: columns[name].array for name in names}).drop_duplicates()
         if {",".join(map(label_of, row)) for row in seen.itertuples(index=False)} <= known:
             return names
-    raise ValueError(
+    raise PersonalValueError(
         f"The model has thresholds for the groups {shorten(sorted(known))}, but "
         "sensitive_features holds others. Pass the attributes that it was fitted with."
     )

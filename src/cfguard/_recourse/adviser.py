@@ -13,6 +13,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from cfguard._constraints.constraints import Constraints
 from cfguard._constraints.nearness import Neighborhood, sample_rows
 from cfguard._constraints.rules import Rules
+from cfguard._errors import PersonalValueError
 from cfguard._models.fitting import Training
 from cfguard._models.model import Model
 from cfguard._models.repeatability import require_deciding_by_columns
@@ -176,7 +177,7 @@ def _read_bounds(bounds: Mapping[Hashable, Any], rules: Rules, index: pd.Index) 
         )
         for row in np.flatnonzero(low > high):
             label = as_python(index[row])
-            raise ValueError(
+            raise PersonalValueError(
                 f"bounds[{name!r}] is ({low[row]}, {high[row]}) for row {label!r}: "
                 "low is above high. Swap them."
             )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from cfguard._errors import PersonalValueError
 from cfguard._tables.columns import columns_of
 from cfguard._values import as_floats, as_python, holds_numbers, same_values
 
@@ -24,7 +25,7 @@ def cast_column(values: pd.Series, dtype: Any, *, numeric: bool) -> pd.Series:
     if types.is_bool_dtype(dtype):
         odd = values[values.notna() & ~values.astype(object).isin([True, False])]
         if len(odd):
-            raise ValueError(
+            raise PersonalValueError(
                 f"Column {values.name!r} held True and False at fit, but now holds "
                 f"{as_python(odd.iloc[0])!r}. Convert it to booleans."
             )
@@ -43,7 +44,7 @@ def _cast_numbers(values: pd.Series, dtype: Any) -> pd.Series:
         parsed = pd.to_numeric(values.astype(object), errors="coerce")
         odd = values[parsed.isna() & values.notna()]
         if len(odd):
-            raise ValueError(
+            raise PersonalValueError(
                 f"Column {values.name!r} held numbers at fit, but now holds "
                 f"{as_python(odd.iloc[0])!r}. Convert it to numbers, with NaN where missing."
             )

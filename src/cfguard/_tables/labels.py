@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfguard._errors import PersonalValueError
 from cfguard._tables.frames import per_row
 from cfguard._values import as_python
 from cfguard._wording import shorten
@@ -32,7 +33,7 @@ def require_same_labels(
     # The data may lack a class that the model declares. Of many classes, it may also add one.
     is_declared = seen <= classes or (len(classes) > 2 and seen & classes)
     if not (predicted <= classes if is_declared else predicted <= seen and len(classes) != 2):
-        raise ValueError(
+        raise PersonalValueError(
             f"{name} holds {shorten(sorted(seen, key=str), 4)}, but the model predicts "
             f"{shorten(sorted(predicted, key=str), 4)}. Give both the same class labels."
         )
