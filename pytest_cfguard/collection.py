@@ -86,7 +86,7 @@ class Collection:
                 self.census["skipped_files"].append(report.nodeid)
 
     # Outermost, so that -k and -m apply to the planned checks too.
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, None, None]:

@@ -1,7 +1,11 @@
-"""pytest's entry point. It loads on every run of every project, so it imports only pytest."""
+"""pytest's entry point. It loads on every run of every project, so it imports only pytest.
 
-from collections.abc import Generator
-from pathlib import Path
+It must also load under an old pytest. The package's hook wrappers say `hookwrapper=True`, because
+pluggy 1.0 doesn't know `wrapper=True`.
+"""
+
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import pytest
@@ -9,6 +13,8 @@ import pytest
 if TYPE_CHECKING:
     from cfguard._gate.assertions import Gate
 
+_IS_SUPPORTED = hasattr(pytest, "version_tuple")  # new in pytest 7
+_TOO_OLD = f"cfguard's gate needs pytest 7 or later, and this is {pytest.__version__}. Upgrade it."
 _FLAGS = {
     "--cfguard": "compare with the baseline, collect the checks in [tool.cfguard], and summarize",
     "--cfguard-update": "write this release into the baseline, unless the run fails",
@@ -40,6 +46,10 @@ def pytest_configure(config: pytest.Config) -> None:
     option.cfguard = bool(
         option.cfguard or option.cfguard_update or option.cfguard_strict or option.cfguard_report
     )
+    if _IS_SUPPORTED:
+        config.pluginmanager.import_plugin("pytest_cfguard.hooks")
+    elif option.cfguard:
+        raise pytest.UsageError(_TOO_OLD)
     if option.cfguard and not option.help:
         from pytest_cfguard.collection import Collection
         from pytest_cfguard.run_judge import RunJudge
@@ -51,38 +61,12 @@ def pytest_configure(config: pytest.Config) -> None:
             config.pluginmanager.register(RunJudge(config, collection))
 
 
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    """Collect [tool.cfguard] when pyproject.toml, or one of its checks, is asked for by name."""
-    if file_path.name != "pyproject.toml" or not parent.session.isinitpath(file_path):
-        return None
-    from pytest_cfguard.collection import SettingsFile
-
-    return SettingsFile.from_parent(parent, path=file_path)
-
-
-def pytest_itemcollected(item: pytest.Item) -> None:
-    if "cfguard_gate" in getattr(item, "fixturenames", ()):
-        item.add_marker("cfguard")
-
-
 @pytest.fixture
-def cfguard_gate(request: pytest.FixtureRequest) -> "Gate":
+def cfguard_gate(request: pytest.FixtureRequest) -> Gate:
     """Assertions about a release: commitments, fairness, consistency, rubric and recourse."""
+    if not _IS_SUPPORTED:
+        pytest.fail(_TOO_OLD, pytrace=False)
     from pytest_cfguard.item_gate import ItemGate
 
     request.node.add_marker("cfguard")
     return ItemGate(request.node)
-
-
-# Outermost, to see the report as xfail and other plugins have left it.
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_makereport(
-    item: pytest.Item, call: pytest.CallInfo[None]
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    from_gate = call.excinfo is not None and call.excinfo.typename == "GateFailure"
-    if from_gate or item.get_closest_marker("cfguard"):
-        from pytest_cfguard.results import amend
-
-        amend(report, item, call)
-    return report

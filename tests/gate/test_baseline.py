@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cfguard._gate.baseline import write_baseline
 from cfguard.gate import Gate, GateFileError
 from gate_kit import FAIR, Approves, holdout, outcome_of
 
@@ -114,3 +115,11 @@ def test_any_damaged_bytes_give_a_verdict_or_a_clear_error(tmp_path_factory, at,
     content, path = VERSION_1.read_bytes(), tmp_path_factory.getbasetemp() / "damaged.json"
     path.write_bytes(content[:at] + noise + content[at + lost :])
     assert_clear(path)
+
+
+def test_version_1_is_still_written_byte_for_byte(tmp_path):
+    frozen = json.loads(VERSION_1.read_text())["entries"]
+    fresh = {check.key: check.entry for check in checks(Gate({}, update=True))}
+    assert fresh.keys() <= frozen.keys()
+    write_baseline(path := tmp_path / "baseline.json", frozen | fresh)
+    assert path.read_bytes() == VERSION_1.read_bytes()
