@@ -119,7 +119,7 @@ def test_any_damaged_bytes_give_a_verdict_or_a_clear_error(tmp_path_factory, at,
 
 def test_version_1_is_still_written_byte_for_byte(tmp_path):
     frozen = json.loads(VERSION_1.read_text())["entries"]
-    fresh = {check.key: check.entry for check in checks(Gate({}, update=True))}
+    fresh = {check.key: check.entry for check in checks(Gate(VERSION_1, update=True))}
     assert fresh.keys() <= frozen.keys()
     write_baseline(path := tmp_path / "baseline.json", frozen | fresh)
     assert path.read_bytes() == VERSION_1.read_bytes()
