@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from cfguard._estimators.commitment import CommitmentClassifier
 from cfguard._ledger import Ledger
 from cfguard.datasets import LENDING_CONSTRAINTS, make_lending
-from cfguard.metrics._honor import honor_report
+from cfguard.metrics import honor_report
 
 
 def run_demo() -> None:

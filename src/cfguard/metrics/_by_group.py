@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfguard._errors import PersonalValueError
 from cfguard._seeds import RandomState, as_seed
 from cfguard._stats.by_group import DEFAULT_METRICS, Metrics, measure_groups, read_metrics
 from cfguard._tables.groups import Bands, read_groups
@@ -86,7 +87,7 @@ def _require_alike(actual: list[Any], decided: list[Any]) -> None:
         )
     of_two_types = len({any(isinstance(v, str) for v in each) for each in (actual, decided)}) > 1
     if of_two_types or (len(actual) == len(decided) == 2 and set(actual) != set(decided)):
-        raise ValueError(
+        raise PersonalValueError(
             f"y_true holds {shorten(actual)}, but y_pred holds {shorten(decided)}. Give both the "
             "same labels."
         )

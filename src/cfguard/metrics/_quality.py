@@ -7,6 +7,7 @@ from cfguard._constraints.changes import Changes
 from cfguard._constraints.constraints import Constraints
 from cfguard._constraints.nearness import Neighborhood, sample_rows
 from cfguard._constraints.rules import Rules
+from cfguard._errors import PersonalValueError
 from cfguard._models.model import Model
 from cfguard._tables.columns import columns_of
 from cfguard._tables.schema import Schema
@@ -78,7 +79,7 @@ def _owners(people: pd.DataFrame, labels: pd.Index) -> pd.DataFrame:
             "X a unique index, or pass one row of X per counterfactual."
         )
     if len(strangers := labels.difference(people.index)):
-        raise ValueError(
+        raise PersonalValueError(
             f"counterfactuals has the index labels {shorten(strangers)}, which X lacks. Give each "
             "counterfactual the label of its row in X."
         )
