@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 
 from cfguard import Constraints, Ledger, RecourseClassifier, audit, group_metrics, import_advice
@@ -82,3 +83,8 @@ def test_the_gate_hides_cells_and_keeps_the_name_of_their_column():
 def test_an_error_about_an_option_is_shown_whole():
     check = outcome_of(Gate().assert_fair, Approves(), X, y, **FAIR, max_gap=5)
     assert "from 0 to 1, such as 0.05 for 5%, not 5." in str(check)
+
+
+@pytest.mark.parametrize("model", [None, 3, LogisticRegression(), CalibratedClassifierCV()])
+def test_what_is_no_fitted_model_fails_the_check(model):
+    assert outcome_of(Gate().assert_consistent, model, X, y).summary == "could not be checked"

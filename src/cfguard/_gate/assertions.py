@@ -1,6 +1,7 @@
 """The assertions, as methods of a Gate and as plain functions."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from inspect import signature
 from os import PathLike
@@ -235,7 +236,9 @@ class Gate:
                 )
             check = policy.judge(key, evidence)
         except Exception as error:
-            columns = [str(column) for column in feature_names(given["model"], ()) or ()]
+            columns = []
+            with suppress(Exception):  # the error may be that there is no fitted model
+                columns = [str(column) for column in feature_names(given["model"], ()) or ()]
             lines = describe_error(error, columns=columns, show_values=self._show_values)
             check = CheckResult(
                 key or self._key(name or kind), "fail", "could not be checked", lines
