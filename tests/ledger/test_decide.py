@@ -101,7 +101,7 @@ def test_withdrawal_needs_a_reason_and_ends_the_promise(ledger):
 def test_the_stored_label_is_given_whatever_the_model_is_set_to(file_ledger):
     labels = ("no", "yes, approved")
     lender(file_ledger, labels=labels).issue(people(10), subject_ids=[1], as_of=day(0))
-    with pytest.raises(ValueError, match="promises the label 'yes, approved'"):
+    with pytest.raises(ValueError, match="promise the label 'yes, approved'"):
         answer(lender(file_ledger, 70), people(50))
     got = answer(lender(file_ledger, 70, labels=labels, favorable_label=None), people(50))
     assert (got["decision"], got["model_decision"]) == ("yes, approved", "no")

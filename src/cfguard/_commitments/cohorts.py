@@ -1,6 +1,6 @@
 """Commitments as plain values, as the ledger hands them to retraining and to the metrics."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,6 +11,8 @@ import pandas as pd
 from cfguard._commitments.regions import Regions
 from cfguard._tables.frames import Container
 from cfguard._types import Label
+from cfguard._values import as_python
+from cfguard._wording import shorten
 
 
 @dataclass(frozen=True)
@@ -44,3 +46,12 @@ class Commitments:
         """The commitment IDs, cohort after cohort."""
         parts = [cohort.info["commitment_id"].to_numpy() for cohort in self.cohorts]
         return pd.Index(np.concatenate([np.empty(0, np.int64), *parts]), name="commitment_id")
+
+
+def require_promised_class(label: Any, classes: Iterable[Any]) -> None:
+    """Raise if a model can't give the label that a commitment promises."""
+    if as_python(label) not in map(as_python, classes):
+        raise ValueError(
+            f"Commitments promise the label {as_python(label)!r}, but the model's classes are "
+            f"{shorten(classes)}. Fit it on the labels that the advice was issued under."
+        )

@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from cfguard._commitments.cohorts import Commitments
+from cfguard._commitments.cohorts import Commitments, require_promised_class
 from cfguard._commitments.column_map import ColumnMap, align_rows, current_names
 from cfguard._models.model import Model
 from cfguard._values import as_python
-from cfguard._wording import shorten
 
 BATCH = 100_000  # rows per model call
 
@@ -69,16 +68,9 @@ class CommitmentRows:
 
     def require_labels(self, model: Model) -> None:
         """Raise if a promised label is one that the model can't give."""
-        if model.classes is None:
-            return
-        classes = [as_python(label) for label in model.classes]
-        for cohort in self.commitments.cohorts:
-            if as_python(cohort.favorable_label) not in classes:
-                raise ValueError(
-                    f"Open commitments promise the label {as_python(cohort.favorable_label)!r}, "
-                    f"but the model's classes are {shorten(classes)}. Fit it on the labels that "
-                    "the advice was issued under."
-                )
+        if model.classes is not None:
+            for cohort in self.commitments.cohorts:
+                require_promised_class(cohort.favorable_label, model.classes)
 
     def honored(self, model: Model, rows: pd.DataFrame, owners: np.ndarray) -> np.ndarray:
         """Whether the model's own `predict` gives each row the label promised to its owner."""

@@ -6,18 +6,18 @@ import traceback
 from collections.abc import Collection
 
 from cfguard._errors import PersonalValueError
+from cfguard._tables.groups import FEWEST_SHOWN
 
 _VALUE = re.compile(
     r"""(?<!\w)(?:'(?:\\.|[^'\\\n])*'|"[^"\n]*"|\d(?:[\d.,:/-]*\d)?(?:e[+-]?\d+)?(?!D))"""
 )
 _ABOUT_CODE = (AttributeError, ImportError, NameError, OSError, SyntaxError)
 _LONGEST = 2000
-_SMALLEST_NAMED_GROUP = 5
 
 
 def name_group(label: object, size: int, show_values: bool) -> str:
     """Name a group, unless it is so small that its label is one person's value."""
-    if show_values or size >= _SMALLEST_NAMED_GROUP:
+    if show_values or size >= FEWEST_SHOWN:
         return repr(label)
     return "a tiny group (--cfguard-show-values names it)"
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 import sqlalchemy as sa
 
+from cfguard._commitments.cohorts import require_promised_class
 from cfguard._ledger import codec, records, tables
 from cfguard._ledger.chain import Event
 from cfguard._ledger.documents import read_documents
@@ -16,7 +17,6 @@ from cfguard._ledger.errors import decoding
 from cfguard._ledger.judging import Fulfillment, judge, judge_what_remains
 from cfguard._ledger.requests import Applications
 from cfguard._values import as_python
-from cfguard._wording import shorten
 
 # The same person with the same values is a retry within this time, and a new application after it.
 RETRY_WINDOW = timedelta(hours=24)
@@ -84,7 +84,7 @@ def decide(connection: sa.Connection, given: Applications, moment: records.Momen
                 recent.setdefault(answer.commitment, []).append(answer)
         commitment = mine[answer.commitment]
         decision = commitment.label if answer.reason in REDEEMING else answer.model_decision
-        _require_class(decision, given.classes)
+        require_promised_class(decision, given.classes)
         answers[row] = (decision, answer, _detail(answer.reason, commitment.fulfillment))
     _record(connection, given, moment, returns, sorted(redeemed))
     return _as_frame(given, answers)
@@ -174,14 +174,6 @@ def _detail(reason: str, fulfillment: Fulfillment) -> str:
         "drifted": fulfillment.drifted,
     }
     return ", ".join(map(str, columns.get(reason, ())))
-
-
-def _require_class(decision: Any, classes: Sequence[Any]) -> None:
-    if decision not in classes:
-        raise ValueError(
-            f"A commitment promises the label {decision!r}, but the model's classes are "
-            f"{shorten(classes)}. Fit it on the labels that the advice was issued under."
-        )
 
 
 def _presented(given: Applications, rows: list[int]) -> list[dict[str, Any]]:
