@@ -79,11 +79,11 @@ import polars as pl
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from cfguard import RecourseClassifier
 
 X = pl.DataFrame({"savings": [0, 1, 2, 7, 8, 9], "job": list("ababab")})
-encode = make_column_transformer((OneHotEncoder(), ["job"]), remainder="passthrough")
+encode = make_column_transformer((OneHotEncoder(), ["job"]), remainder=StandardScaler())
 model = RecourseClassifier(make_pipeline(encode, LogisticRegression()), favorable_label=1)
 print(model.fit(X, [0, 0, 0, 1, 1, 1]).explain(X).found.sum(), "pyarrow" in sys.modules)
 """
