@@ -42,8 +42,7 @@ memory = Memory(os.environ.get("CFGUARD_CACHE"), verbose=0)
 
 def estimator(kind, X, seed=0):
     if kind == "scorecard":
-        card = Scorecard(BinningProcess(list(X)), LogisticRegression(max_iter=1000))
-        return card
+        return Scorecard(BinningProcess(list(X)), LogisticRegression(max_iter=1000))
     if kind == "xgboost":
         kind = XGBClassifier(n_estimators=200, max_depth=4, learning_rate=0.1, n_jobs=1)
     return public_data.pipeline(kind, seed, impute=True)

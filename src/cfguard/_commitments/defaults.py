@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from cfguard._commitments.regions import Tolerance
 from cfguard._constraints.relations import Linked
 from cfguard._constraints.rules import Rules
+from cfguard._constraints.spread import Spread
 
 DRIFT_SHARE = 0.05
 DRIFT_RANGE = 0.10
@@ -22,7 +23,7 @@ def tolerance_of(rules: Rules) -> dict[Hashable, Tolerance]:
         if not rules.is_amount(name):
             tolerance[name] = Tolerance(False, float(amount or 0), order=rules.orders.get(name))
         elif amount is None:
-            most = DRIFT_RANGE * column.span
+            most = DRIFT_RANGE * _span(rules.spread(name))
             tolerance[name] = Tolerance(
                 True,
                 most,
@@ -34,3 +35,7 @@ def tolerance_of(rules: Rules) -> dict[Hashable, Tolerance]:
         else:
             tolerance[name] = Tolerance(True, float(amount), None, column.whole, follows=follows)
     return tolerance
+
+
+def _span(spread: Spread) -> float:
+    return spread.high - spread.low if spread.high > spread.low else spread.scale

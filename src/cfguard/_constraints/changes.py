@@ -47,10 +47,8 @@ class Changes:
                 continue
             distance = changed.astype(float)
             if rules.is_amount(name) or name in rules.orders:
-                order = rules.orders.get(name)
-                span = len(order) - 1 if order else rules.schema.columns[name].span
-                moved = np.abs(rules.scale(name, self.after) - rules.scale(name, self.before))
-                distance = np.where(np.isnan(moved), distance, moved / span)
+                moved = np.abs(rules.numbers(name, self.after) - rules.numbers(name, self.before))
+                distance = np.where(np.isnan(moved), distance, moved / rules.scale(name))
             first = rules.groups.get(name, (name,))[0]
             costs[first] = np.maximum(costs.get(first, 0), rules.weight(name) * distance)
         return costs
@@ -68,6 +66,18 @@ class Changes:
 
     def count(self) -> np.ndarray:
         return sum((cost > 0 for cost in self.costs.values()), np.zeros(len(self), dtype=int))
+
+    def against_trend(self) -> np.ndarray:
+        """Count the changes that go the way that the data shows to be worse."""
+        rules, learned, count = self.rules, self.rules.learned, np.zeros(len(self), dtype=int)
+        for name in self.changed.keys() & learned.directions.keys() - rules.computed:
+            if rules.is_amount(name) or name in rules.orders:
+                rise = rules.numbers(name, self.after) - rules.numbers(name, self.before)
+                count += rise * learned.directions[name] < 0
+            elif name not in rules.groups:
+                old, new = (learned.trend.effect(name, r[name]) for r in (self.before, self.after))
+                count += new < old
+        return count
 
     def allowed(self) -> np.ndarray:
         broken = np.zeros(len(self), dtype=bool)
@@ -107,15 +117,22 @@ class Changes:
         if rules.is_frozen(name) and name not in rules.computed:
             yield "immutable", True
             return
-        if rules.direction(name):
-            rise = rules.scale(name, self.after) - rules.scale(name, self.before)
-            rule = "increase_only" if rules.direction(name) > 0 else "decrease_only"
-            yield rule, ~(rise * rules.direction(name) > 0)
+        if rules.is_amount(name) or name in rules.orders:
+            old, new = rules.numbers(name, self.before), rules.numbers(name, self.after)
+            if way := rules.direction(name):
+                yield "increase_only" if way > 0 else "decrease_only", ~((new - old) * way > 0)
+            if name not in rules.computed and (way := rules.better(name) or 0):
+                yield "better", ~((new - old) * way > 0)
+            if name in rules.constraints.max_move:
+                slack = NOISE * np.maximum(np.abs(old), np.abs(new))
+                yield "max_move", np.abs(new - old) > rules.reach(name, old) + slack
         if rules.is_amount(name):
-            yield "gap", np.isnan(as_floats(self.before[name]))
+            yield "missing", np.isnan(old)
+            if codes := rules.special(name):
+                yield "special", np.isin(old, codes) | np.isin(new, codes)
             yield "bounds", ~self.within(name, *rules.bounds(name))
-            if name not in rules.computed:
-                new, step = as_floats(self.after[name]), rules.step(name)
+            step = rules.constraints.steps.get(name, 1 if column.whole else None)
+            if step and name not in rules.computed:
                 yield "steps", np.abs(new - np.round(new / step) * step) > NOISE * np.abs(new)
         elif name in rules.groups:
             group = rules.groups[name]
@@ -123,21 +140,21 @@ class Changes:
             sums = (0, 1) if rules.has_dropped_level(group) else (1,)
             yield "one_hot", ~(np.isin(dummies, (0, 1)).all(0) & np.isin(dummies.sum(0), sums))
         else:
-            known = set(column.levels or ())
-            yield "gap", np.array([value is None for value in as_objects(self.before[name])])
+            known = set(rules.levels(name))
+            yield "missing", np.array([value is None for value in as_objects(self.before[name])])
             yield "levels", np.array([value not in known for value in as_objects(self.after[name])])
 
 
 def related_values(rules: Rules, rows: Columns) -> dict[Hashable, np.ndarray]:
     """Return the columns that relations read or write, as floats."""
     names = {n for r in rules.constraints.relations for n in (r.column, *r.inputs)}
-    return {name: rules.scale(name, rows) for name in names}
+    return {name: rules.numbers(name, rows) for name in names}
 
 
 def compute_relations(
     rules: Rules, before: dict[Hashable, np.ndarray], after: dict[Hashable, np.ndarray]
 ) -> dict[Hashable, np.ndarray]:
-    """Bring the computed columns of `after` in line with its other changes. Gaps stay gaps."""
+    """Bring the computed columns of `after` in line with its other changes. Missing stays missing."""
     after = dict(after)
     for relation in rules.constraints.relations:
         if not isinstance(relation, AtMost):

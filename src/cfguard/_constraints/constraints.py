@@ -5,17 +5,20 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import combinations
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
+from cfguard._constraints.move_limits import MoveLimit
 from cfguard._constraints.relations import AtMost, Relation
-from cfguard._validation import as_count
-from cfguard._values import FrozenDict
+from cfguard._validation import as_count, as_number
+from cfguard._values import FrozenDict, is_number
 
 _LISTS = ("immutable", "increase_only", "decrease_only", "categorical")
-_DICTS = ("bounds", "steps", "ordinal", "costs", "tolerance")
+_DICTS = ("bounds", "max_move", "steps", "ordinal", "costs", "tolerance")
 
 
 _EMPTY = FrozenDict({})
+
+Better: TypeAlias = Literal["higher", "lower", "either"]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -25,11 +28,21 @@ class Constraints:
     Parameters
     ----------
     immutable, increase_only, decrease_only : list of columns
-    bounds : dict of column to (low, high)
-        Limits on new values. None leaves that side at the training range, which is the default.
+    better : dict of column to "higher", "lower" or "either", or one of these for all columns
+        The way that advice may move a column. By default it is learned, and a column whose effect
+        the data doesn't support is left alone. "either" lets advice use any value or level seen
+        at fit.
+    special : list of codes, or dict of column to such a list
+        Values that are not amounts, such as -9 for "no record". Advice leads neither to nor from
+        one. By default, isolated values at either end. An empty list turns that off.
+    bounds : dict of column to (low, high), or for a category to a list of levels
+        Limits on new values. None leaves that side at the default: the range of real people,
+        without outliers. A category's default is its common levels.
+    max_move : dict of column to limit
+        The most that a person can move a column: an amount such as 5000, a share of their own
+        value such as "20%", or a pace such as "1/year", which counts over the commitment's term.
     steps : dict of column to number
-        New values are multiples of the step. The default is 1 for a whole-numbered column, and
-        otherwise the largest power of ten that is at most 0.2% of the training range.
+        New values are multiples of the step. The default is a round number that suits the scale.
     ordinal : dict of column to list of levels, lowest first
     categorical : list of columns
         Numeric columns whose values are codes, not amounts.
@@ -38,12 +51,12 @@ class Constraints:
     relations : list of Linked, Ratio, Derived or AtMost
     costs : dict of column to weight
     max_changes : int
-        The most changes that one piece of advice may ask for.
+        The most changes that one piece of advice may ask for. By default, up to 4 where they do.
     tolerance : dict of column to amount
         How far a value that the advice leaves alone may drift before the commitment no longer
         applies; ``math.inf`` frees a column of any kind. By default a number may drift by 5% of
-        itself, up to 10% of its training range, and a category not at all. A number that moves one
-        way only may drift by the whole 10% that way.
+        itself, up to 10% of its range, and a category not at all. A number that moves one way
+        only may drift by the whole 10% that way.
     near_data : bool
         Keep advice close to real, favorably labeled rows. The fitted model then holds a sample of
         its training data.
@@ -57,7 +70,10 @@ class Constraints:
     immutable: Sequence[Hashable] = ()
     increase_only: Sequence[Hashable] = ()
     decrease_only: Sequence[Hashable] = ()
-    bounds: Mapping[Hashable, tuple[float | None, float | None]] = _EMPTY
+    better: Mapping[Hashable, Better] | Better = _EMPTY
+    special: Mapping[Hashable, Sequence[float]] | Sequence[float] | None = None
+    bounds: Mapping[Hashable, tuple[float | None, float | None] | Sequence[Hashable]] = _EMPTY
+    max_move: Mapping[Hashable, float | str] = _EMPTY
     steps: Mapping[Hashable, float] = _EMPTY
     ordinal: Mapping[Hashable, Sequence[Any]] = _EMPTY
     categorical: Sequence[Hashable] = ()
@@ -73,6 +89,12 @@ class Constraints:
         frozen |= {name: _as_frozen_dict(name, getattr(self, name)) for name in _DICTS}
         frozen["one_hot"] = tuple(map(_as_tuple, _as_tuple(self.one_hot)))
         frozen["relations"] = _as_tuple(self.relations)
+        if not isinstance(self.better, str):
+            frozen["better"] = _as_frozen_dict("better", self.better)
+        if isinstance(self.special, Mapping):
+            frozen["special"] = FrozenDict({k: _as_tuple(v) for k, v in self.special.items()})
+        elif self.special is not None:
+            frozen["special"] = _as_tuple(self.special)
         for name, value in frozen.items():
             object.__setattr__(self, name, value)
         self._check_values()
@@ -80,24 +102,48 @@ class Constraints:
 
     def __repr__(self) -> str:
         given = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return f"Constraints({', '.join(f'{name}={value!r}' for name, value in given if value)})"
+        shown = (f"{k}={v!r}" for k, v in given if v or (k == "special" and v is not None))
+        return f"Constraints({', '.join(shown)})"
+
+    def better_of(self, column: Hashable) -> Better | None:
+        return self.better if isinstance(self.better, str) else self.better.get(column)
+
+    def special_of(self, column: Hashable) -> Sequence[float] | None:
+        """Return a column's declared codes, or None if they are to be found in the data."""
+        return self.special.get(column) if isinstance(self.special, Mapping) else self.special
 
     def named_columns(self) -> dict[str, list[Hashable]]:
         """Return the columns that each option names."""
         named = {name: list(getattr(self, name)) for name in (*_LISTS, *_DICTS)}
+        for option in ("better", "special"):
+            given = getattr(self, option)
+            named[option] = list(given) if isinstance(given, Mapping) else []
         named["one_hot"] = [name for group in self.one_hot for name in group]
         named["relations"] = [name for r in self.relations for name in (r.column, *r.inputs)]
         return named
 
     def _check_values(self) -> None:
-        for column, pair in self.bounds.items():
-            if not (isinstance(pair, tuple) and len(pair) == 2 and all(map(_is_bound, pair))):
+        ways = self.better.items() if isinstance(self.better, Mapping) else [(None, self.better)]
+        for column, way in ways:
+            if way not in get_args(Better):
+                where = "better" if column is None else f"better[{column!r}]"
+                raise ValueError(f"{where} is {way!r}. Give 'higher', 'lower' or 'either'.")
+        lists = self.special.values() if isinstance(self.special, Mapping) else [self.special or ()]
+        for code in (code for codes in lists for code in codes):
+            as_number(code, "A code in special")
+        for column, limits in self.bounds.items():
+            if not (isinstance(limits, tuple) and limits):
                 raise ValueError(
-                    f"bounds[{column!r}] is {pair!r}. Give two numbers, (low, high), with None "
-                    "for a side that stays at the training range."
+                    f"bounds[{column!r}] is {limits!r}. Give (low, high) for an amount, or a list "
+                    "of levels for a category."
                 )
-            if pair[0] is not None and pair[1] is not None and pair[0] > pair[1]:
-                raise ValueError(f"bounds[{column!r}] is {pair!r}: low is above high. Swap them.")
+            # Numbers can be levels too, but those are rarely listed in falling order.
+            is_pair = len(limits) == 2 and all(map(is_number, limits))
+            is_coded = column in self.categorical or column in self.ordinal
+            if is_pair and not is_coded and limits[0] > limits[1]:
+                raise ValueError(f"bounds[{column!r}] is {limits!r}: low is above high. Swap them.")
+        for column, limit in self.max_move.items():
+            MoveLimit.read(limit, f"max_move[{column!r}]")
         for option in ("steps", "costs"):
             for column, value in getattr(self, option).items():
                 if not (isinstance(value, Real) and 0 < float(value) < math.inf):
@@ -138,7 +184,8 @@ class Constraints:
         exclusive = [
             *combinations(("immutable", *directions), 2),
             *combinations(scales, 2),
-            *((scale, option) for scale in scales for option in ("bounds", "steps")),
+            *((scale, option) for scale in scales for option in ("steps", "special")),
+            *(("one_hot", option) for option in ("bounds", "max_move")),
             *((scale, option) for scale in scales[1:] for option in directions),
         ]
         for first, second in exclusive:
@@ -157,10 +204,6 @@ class Constraints:
                         f"{relation!r} reads {later.column!r} before it is computed. List each "
                         "relation after those that it depends on; they can't form a circle."
                     )
-
-
-def _is_bound(value: Any) -> bool:
-    return value is None or (isinstance(value, Real) and not math.isnan(value))
 
 
 def _is_collection(value: Any) -> bool:

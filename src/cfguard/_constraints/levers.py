@@ -4,6 +4,7 @@ The search never sees values, only positions on these axes. New values lie at wh
 a person's own value may lie between them.
 """
 
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -25,7 +26,7 @@ class Lever:
     direction: int = 0  # 1 for up only, -1 for down only
 
     def locate(self, rows: Columns) -> np.ndarray:
-        """Return each row's position, or NaN where its value has to stay, as a gap does."""
+        """Return each row's position, or NaN where its value has to stay, as a missing one does."""
         raise NotImplementedError
 
     def values_at(self, positions: np.ndarray, column: Hashable) -> tuple[Any, np.ndarray]:
@@ -38,13 +39,19 @@ class Amount(Lever):
     """A numeric column. Position k is k steps above zero."""
 
     step: float
+    codes: tuple[float, ...] = ()  # the positions of special codes
     ordered: bool = True
 
     def locate(self, rows: Columns) -> np.ndarray:
         positions = in_steps(as_floats(rows[self.columns[0]]), self.step)
+        for code in self.codes:
+            positions[np.abs(positions - code) <= 1e-7 * abs(code)] = np.nan  # also as a float32
         return np.where(np.isfinite(positions), positions, np.nan)
 
     def values_at(self, positions: np.ndarray, column: Hashable) -> tuple[Any, np.ndarray]:
+        way = self.direction or 1
+        for code in sorted(self.codes, reverse=way < 0):  # a code stands for the value beyond it
+            positions = np.where(positions == code, code + way, positions)
         decimals = max(0, -int(Decimal(str(self.step)).normalize().as_tuple().exponent))
         # Adding 0.0 turns -0.0 into 0.0.
         return np.round(positions * self.step, decimals) + 0.0, np.arange(len(positions))
@@ -55,10 +62,33 @@ class Choice(Lever):
     """A category, or a group of dummies. Position k is the k-th level."""
 
     levels: tuple[tuple[Any, ...], ...]  # each with one value per column
-    positions: Mapping[tuple[Any, ...], float]  # also places ordinal levels that fit never saw
+    positions: Mapping[tuple[Any, ...], float]  # also places the levels that can't be advised
+
+    @classmethod
+    def among(
+        cls,
+        columns: tuple[Hashable, ...],
+        ranked: list[tuple[Any, ...]],
+        allowed: list[tuple[Any, ...]],
+        **options: Any,
+    ) -> "Choice":
+        """Put the `allowed` levels at whole positions, and the other `ranked` ones between them."""
+        positions: dict[tuple[Any, ...], float] = {level: k for k, level in enumerate(allowed)}
+        below = -1.0
+        for level in ranked:
+            below = math.floor(positions.setdefault(level, below + 0.5))
+        return cls(
+            columns=columns,
+            levels=tuple(allowed),
+            positions=positions,
+            low=0,
+            high=len(allowed) - 1,
+            **options,
+        )
 
     def locate(self, rows: Columns) -> np.ndarray:
-        unknown = np.nan if self.ordered else -1.0
+        # Nothing is known to be better than a level that fit never saw.
+        unknown = np.nan if self.ordered or self.direction else -1.0
         keys = zip(*(as_objects(rows[name]) for name in self.columns), strict=True)
         return np.array([np.nan if None in k else self.positions.get(k, unknown) for k in keys])
 

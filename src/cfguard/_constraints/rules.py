@@ -1,126 +1,44 @@
-"""Constraints, resolved against the columns that a model was fitted on."""
+"""The levers of advice: the user's constraints, with every default filled in from the data."""
 
 import math
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from cfguard._constraints.constraints import Constraints
+from cfguard._constraints.kinds import Kinds
+from cfguard._constraints.learned import Learned
 from cfguard._constraints.levers import Amount, Choice, Lever, in_steps
-from cfguard._constraints.relations import AtMost
-from cfguard._errors import PersonalValueError
-from cfguard._tables.columns import Columns
-from cfguard._tables.frames import require_columns
-from cfguard._tables.schema import MAX_LEVELS, Column, Schema
-from cfguard._values import as_floats, as_objects
+from cfguard._constraints.move_limits import MoveLimit
+from cfguard._constraints.spread import RARE_SHARE, Spread
+from cfguard._tables.schema import MAX_LEVELS, Column
 from cfguard._wording import shorten
 
 MAX_LEVERS = 2000
-# An infinite bound is searched to this many training ranges.
+# An infinite bound is searched to this many scales.
 REACH = 100
+_WAYS = {"higher": 1, "lower": -1, "either": 0}
 
 
 @dataclass(frozen=True)
-class Rules:
-    """What may change in which column, with every default filled in."""
+class Rules(Kinds):
+    """What may change in which column, how far and at what cost."""
 
-    schema: Schema
-    constraints: Constraints
+    learned: Learned
+    term_days: float = math.inf  # how long a person has to make the changes
 
     @classmethod
-    def resolve(
-        cls, schema: Schema, constraints: Constraints | None, encoded: Collection[Hashable] = ()
-    ) -> "Rules":
-        """Check the constraints against the schema.
+    def of(cls, kinds: Kinds, learned: Learned, term_days: float = math.inf) -> "Rules":
+        return cls(kinds.schema, kinds.constraints, learned, term_days)
 
-        `encoded` lists the columns that the model itself treats as categories. A numeric one is
-        a code, unless the constraints speak of it as an amount.
-        """
-        constraints = Constraints() if constraints is None else constraints
-        if not isinstance(constraints, Constraints):
-            raise TypeError(f"constraints must be a Constraints object, not {constraints!r}.")
-        named = constraints.named_columns()
-        for option, names in named.items():
-            require_columns(names, schema.columns, f"Constraints({option}=...)")
-        spoken_for = {name for option in named.keys() - {"costs"} for name in named[option]}
-        codes = [
-            name
-            for name, column in schema.columns.items()
-            if name in encoded and name not in spoken_for and column.kind == "number"
-        ]
-        if codes:
-            constraints = replace(constraints, categorical=[*constraints.categorical, *codes])
-        rules = cls(schema, constraints)
-        rules._check_kinds(named)
-        return rules
-
-    def _check_kinds(self, named: Mapping[str, list[Hashable]]) -> None:
-        constraints = self.constraints
-        computed = [r.column for r in constraints.relations if not isinstance(r, AtMost)]
-        for option, names in (
-            ("bounds", named["bounds"]),
-            ("steps", named["steps"]),
-            ("relations", computed),
-        ):
-            for name in names:
-                if not self.is_amount(name):
-                    raise ValueError(
-                        f"Constraints({option}=...) treats {name!r} as an amount, but it holds "
-                        "categories or dates. Remove it there."
-                    )
-        drifting = [name for name, amount in constraints.tolerance.items() if 0 < amount < math.inf]
-        for option, names in {**named, "tolerance": drifting}.items():
-            if option in ("increase_only", "decrease_only", "relations", "tolerance"):
-                for name in names:
-                    if not self.is_amount(name) and name not in self.orders:
-                        raise ValueError(
-                            f"Constraints({option}=...) needs an order for {name!r}, which has "
-                            f"none. List its levels, lowest first: ordinal={{{name!r}: [...]}}."
-                        )
-        for name, order in self.orders.items():
-            if unlisted := [v for v in self.schema.columns[name].levels or () if v not in order]:
-                raise PersonalValueError(
-                    f"Column {name!r} holds {shorten(unlisted)}, which ordinal[{name!r}] doesn't "
-                    "list. Add every level, spelled as in the data."
-                )
-        for name, step in constraints.steps.items():
-            dtype = self.schema.columns[name].dtype
-            if pd.api.types.is_integer_dtype(dtype) and step != round(step):
-                raise ValueError(
-                    f"steps[{name!r}] is {step!r}, but the column holds integers ({dtype}). Give "
-                    "a whole step, or fit on floats."
-                )
-
-    @cached_property
-    def orders(self) -> dict[Hashable, tuple[Any, ...]]:
-        """Levels, lowest first: as declared, or from the dtype where a direction needs them."""
-        constraints, orders = self.constraints, {}
-        for name in (*constraints.increase_only, *constraints.decrease_only):
-            column = self.schema.columns[name]
-            if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
-                orders[name] = tuple(column.dtype.categories.tolist())
-            elif column.kind == "category" and not math.isnan(column.mean):
-                orders[name] = (False, True)
-        return orders | {name: tuple(order) for name, order in constraints.ordinal.items()}
-
-    @cached_property
-    def groups(self) -> dict[Hashable, tuple[Hashable, ...]]:
-        """Each dummy's one-hot group."""
-        return {name: tuple(group) for group in self.constraints.one_hot for name in group}
-
-    @cached_property
-    def computed(self) -> set[Hashable]:
-        """Columns that change only through a relation."""
-        return {r.column for r in self.constraints.relations if not isinstance(r, AtMost)}
-
-    @cached_property
-    def _immutable(self) -> set[Hashable]:
-        return set(self.constraints.immutable)
+    def unrestricted(self) -> "Rules":
+        """Keep only what the user said: any direction, value or level that fit saw will do."""
+        ways = {name: self.constraints.better_of(name) or "either" for name in self.schema.columns}
+        return replace(self, constraints=replace(self.constraints, better=ways))
 
     @cached_property
     def levers(self) -> tuple[Lever, ...]:
@@ -132,90 +50,150 @@ class Rules:
             )
         return levers
 
-    def is_amount(self, name: Hashable) -> bool:
-        coded = name in self.orders or name in self.groups or name in self.constraints.categorical
-        return self.schema.columns[name].kind == "number" and not coded
+    def better(self, name: Hashable) -> int | None:
+        """Return 1 or -1 for the better way, 0 for either, and None where the data doesn't say.
 
-    def is_frozen(self, name: Hashable) -> bool:
-        if name in self.computed or self.schema.columns[name].kind == "other":
-            return True
-        return not self._immutable.isdisjoint(self.groups.get(name, (name,)))
+        For a category, 1 means that some levels are better than others.
+        """
+        group = self.groups.get(name, (name,))
+        given = next(filter(None, map(self.constraints.better_of, group)), None)
+        if given == "either" or (given and (self.is_amount(name) or name in self.orders)):
+            return _WAYS[given]
+        if name in self.groups:
+            return 1 if any(each in self.learned.directions for each in group) else None
+        return self.learned.directions.get(name)
 
-    def direction(self, name: Hashable) -> int:
-        return (name in self.constraints.increase_only) - (name in self.constraints.decrease_only)
+    def in_reserve(self, lever: Lever) -> bool:
+        """Whether other columns may account for its trend, so that it is the last to be asked."""
+        directed = [name for name in lever.columns if name in self.learned.directions]
+        is_given = any(map(self.constraints.better_of, lever.columns))
+        return not is_given and set(directed) <= set(self.learned.reserve)
 
-    def weight(self, name: Hashable) -> float:
-        costs = self.constraints.costs
-        return max((costs[n] for n in self.groups.get(name, (name,)) if n in costs), default=1.0)
+    def spread(self, name: Hashable) -> Spread:
+        return self.learned.spreads[name]
+
+    def scale(self, name: Hashable) -> float:
+        """Return the size of change that costs 1, for an amount or an order."""
+        return len(self.orders[name]) - 1 if name in self.orders else self.spread(name).scale
+
+    def special(self, name: Hashable) -> Sequence[float]:
+        given = self.constraints.special_of(name)
+        return self.spread(name).special if given is None else given
 
     def bounds(self, name: Hashable) -> tuple[float, float]:
-        column = self.schema.columns[name]
-        low, high = self.constraints.bounds.get(name, (None, None))
-        return column.low if low is None else low, column.high if high is None else high
+        spread = self.spread(name)
+        is_free = self.better(name) == 0 or name in self.computed
+        usual = (spread.least, spread.most) if is_free else (spread.low, spread.high)
+        low, high = cast(Any, self.constraints.bounds.get(name, (None, None)))
+        return usual[0] if low is None else low, usual[1] if high is None else high
 
     def step(self, name: Hashable) -> float:
-        column = self.schema.columns[name]
-        default = 1.0 if column.whole else 10.0 ** math.floor(math.log10(column.span / 500))
-        return float(self.constraints.steps.get(name, default))
+        return float(self.constraints.steps.get(name, self.spread(name).step))
 
-    def scale(self, name: Hashable, rows: Columns) -> np.ndarray:
-        """Return an amount's values, or an ordinal column's ranks."""
-        if name not in self.orders:
-            return as_floats(rows[name])
-        ranks = {level: rank for rank, level in enumerate(self.orders[name])}
-        return np.array([ranks.get(value, np.nan) for value in as_objects(rows[name])], dtype=float)
+    def levels(self, name: Hashable) -> list[Any]:
+        """Return the levels that advice may ask for, in their order if they have one."""
+        seen = self.schema.columns[name].levels or ()
+        usual = seen if self.better(name) == 0 else self.learned.common.get(name, seen)
+        allowed = set(seen) & set(self.constraints.bounds.get(name, usual))
+        return [level for level in self.orders.get(name, seen) if level in allowed]
+
+    def reach(self, name: Hashable, numbers: np.ndarray) -> np.ndarray:
+        """Return how far each person can move a column that `max_move` names."""
+        limit = MoveLimit.read(self.constraints.max_move[name], "max_move")
+        return limit.reach(numbers, self.term_days)
+
+    def positions_within(
+        self, lever: Lever, least: np.ndarray, most: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return a lever's first and last position among these values, or ranks of an order."""
+        if isinstance(lever, Amount):
+            return np.ceil(in_steps(least, lever.step)), np.floor(in_steps(most, lever.step))
+        name = lever.columns[0]
+        ranks = [self.orders[name].index(level) for level in self.levels(name)]
+        return np.searchsorted(ranks, least), np.searchsorted(ranks, most, side="right") - 1
 
     def _levers(self) -> Iterator[Lever]:
         for name, column in self.schema.columns.items():
-            if self.is_frozen(name) or column.levels == ():
+            better, possible = self.better(name), self.direction(name)
+            if (
+                self.is_frozen(name)
+                or column.levels == ()
+                or better is None
+                or better * possible < 0
+            ):
                 continue
             if name in self.groups:
                 if name == self.groups[name][0]:
-                    yield self._choice(self.groups[name], self._dummy_levels(self.groups[name]))
+                    yield self._category(self.groups[name], self._dummy_levels(self.groups[name]))
             elif self.is_amount(name):
-                yield self._amount(column)
+                if not math.isnan(self.spread(name).least):
+                    yield self._amount(column, better or possible)
             elif column.levels is None:
                 raise ValueError(
                     f"Column {name!r} has more than {MAX_LEVELS:,} different values, too many to "
                     "advise on. If it is an ID or free text, list it as immutable."
                 )
+            elif not self.levels(name):
+                continue
+            elif name in self.orders:
+                yield self._ordinal(name, better or possible)
             else:
-                order = self.orders.get(name, column.levels)
-                yield self._choice((name,), [(level,) for level in order if level in column.levels])
+                yield self._category((name,), [(level,) for level in column.levels])
 
-    def _amount(self, column: Column) -> Amount:
-        name, reach = column.name, REACH * column.span
+    def _amount(self, column: Column, direction: int) -> Amount:
+        name, spread = column.name, self.spread(column.name)
         (low, high), step = self.bounds(name), self.step(name)
-        low = column.low - reach if math.isinf(low) else low
-        high = column.high + reach if math.isinf(high) else high
+        low = spread.least - REACH * spread.scale if math.isinf(low) else low
+        high = spread.most + REACH * spread.scale if math.isinf(high) else high
         if pd.api.types.is_integer_dtype(column.dtype):
             limits = np.iinfo(getattr(column.dtype, "numpy_dtype", column.dtype))
             low, high = max(low, limits.min), min(high, limits.max)
+        first, last = float(np.ceil(in_steps(low, step))), float(np.floor(in_steps(high, step)))
+        codes = tuple(in_steps(self.special(name), step).tolist())
+        while first in codes:
+            first += 1
+        while last in codes:
+            last -= 1
         return Amount(
             columns=(name,),
             step=step,
-            low=float(np.ceil(in_steps(low, step))),
-            high=float(np.floor(in_steps(high, step))),
-            unit_cost=self.weight(name) * step / column.span,
-            direction=self.direction(name),
+            codes=codes,
+            low=first,
+            high=last,
+            unit_cost=self.weight(name) * step / spread.scale,
+            direction=direction,
         )
 
-    def _choice(self, columns: tuple[Hashable, ...], levels: list[tuple[Any, ...]]) -> Choice:
-        name = columns[0]
-        positions: dict[tuple[Any, ...], float] = {level: k for k, level in enumerate(levels)}
-        below = -1.0
-        for level in self.orders.get(name, ()):
-            below = math.floor(positions.setdefault((level,), below + 0.5))
-        ordered = name in self.orders
-        return Choice(
-            columns=columns,
-            levels=tuple(levels),
-            positions=positions,
-            low=0,
-            high=len(levels) - 1,
-            ordered=ordered,
-            unit_cost=self.weight(name) / (len(self.orders[name]) - 1 if ordered else 1),
-            direction=self.direction(name),
+    def _ordinal(self, name: Hashable, direction: int) -> Choice:
+        ranked, allowed = ([(v,) for v in each] for each in (self.orders[name], self.levels(name)))
+        return Choice.among(
+            (name,),
+            ranked,
+            allowed,
+            ordered=True,
+            unit_cost=self.weight(name) / self.scale(name),
+            direction=direction,
+        )
+
+    def _category(self, columns: tuple[Hashable, ...], seen: list[tuple[Any, ...]]) -> Choice:
+        """Rank the levels by their trend, so that "up" means "to a better one"."""
+        name, direction = columns[0], self.better(columns[0]) or 0
+        if direction:
+            values = np.array(seen, dtype=object).T
+            effects = sum(map(self.learned.trend.effect, columns, values), np.zeros(len(seen)))
+            seen = [seen[k] for k in effects.argsort(kind="stable")]
+        if len(columns) == 1:
+            wanted = set(self.levels(name))
+            allowed = [level for level in seen if level[0] in wanted]
+        else:
+            shares = [self.schema.columns[each].mean for each in columns]
+            allowed = [
+                level
+                for level in seen
+                if not direction or (np.dot(level, shares) or 1 - sum(shares)) >= RARE_SHARE
+            ]
+        return Choice.among(
+            columns, seen, allowed, ordered=False, unit_cost=self.weight(name), direction=direction
         )
 
     def _dummy_levels(self, group: tuple[Hashable, ...]) -> list[tuple[Any, ...]]:
@@ -233,6 +211,3 @@ class Rules:
             )
         levels = [tuple(int(name == on) for name in group) for on in group]
         return [*levels, (0,) * len(group)] if self.has_dropped_level(group) else levels
-
-    def has_dropped_level(self, group: tuple[Hashable, ...]) -> bool:
-        return sum(self.schema.columns[name].mean for name in group) < 1 - 1e-9

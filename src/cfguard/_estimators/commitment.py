@@ -16,6 +16,7 @@ from cfguard._ledger import as_ledger
 from cfguard._ledger.opening import LedgerLike
 from cfguard._models.fitting import Training
 from cfguard._models.model import Model
+from cfguard._recourse.engine import Durability
 from cfguard._retraining.budget import AccuracyBudget
 from cfguard._retraining.report import BrokenCommitmentsWarning, RetrainReport, report_on
 from cfguard._retraining.strategies import Goal, Retraining
@@ -76,7 +77,7 @@ class CommitmentClassifier(RecourseClassifier):
         constraints: Constraints | None = None,
         ledger: LedgerLike | None = None,
         terms: Terms | None = None,
-        durability: float | None = None,
+        durability: Durability = "auto",
         column_map: ColumnMap | None = None,
         n_jobs: int | None = None,
         random_state: RandomState = None,

@@ -1,5 +1,6 @@
 """The classifier that explains, issues, tracks and decides."""
 
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +13,7 @@ from cfguard._commitments.column_map import ColumnMap, as_column_map
 from cfguard._commitments.matching import rows_for
 from cfguard._commitments.terms import Terms, as_terms
 from cfguard._constraints.constraints import Constraints
+from cfguard._constraints.overview import overview
 from cfguard._estimators.wrapper import Wrapper
 from cfguard._ledger import as_ledger, without_password
 from cfguard._ledger.opening import LedgerLike
@@ -22,8 +24,9 @@ from cfguard._models.model import Model
 from cfguard._models.repeatability import require_repeatable
 from cfguard._recourse.advice import Advice
 from cfguard._recourse.adviser import Adviser
+from cfguard._recourse.engine import Durability
 from cfguard._seeds import RandomState, as_seed
-from cfguard._tables.frames import as_frame
+from cfguard._tables.frames import as_frame, per_row
 from cfguard._tables.schema import schema_of
 from cfguard._tables.transform_marks import transform_marks
 from cfguard._times import When, as_time
@@ -58,8 +61,10 @@ class RecourseClassifier(Wrapper):
         An existing ledger, which `issue` and `decide` need. `predict` never opens it.
     terms : Terms or None
         What `issue` promises. By default, the favorable outcome unconditionally for 365 days.
-    durability : float or None
-        Choose advice that has this chance of surviving an ordinary retraining.
+    durability : "auto", float or None
+        "auto" aims at advice that nine in ten ordinary retrains accept, and gives a row that has
+        none the most durable there is. A number is a strict floor on that chance. Both cost `fit`
+        a refit or two, which "auto" spares a frozen model. None gives the cheapest advice.
     column_map : ColumnMap or None
         How to apply commitments that were issued before columns were renamed or added.
     n_jobs : int or None
@@ -73,6 +78,9 @@ class RecourseClassifier(Wrapper):
     classes_ : array of class labels
     fingerprint_ : str
         A hash of `estimator_` and `threshold`, recorded with each commitment and each return.
+    levers_ : DataFrame
+        By column: its `role` in advice, which way is `better`, the `scale` of change that costs 1,
+        the `step`, `low` and `high` of new values, `special` codes, and the `levels` to advise.
     schema_ : the columns, dtypes and ranges seen at fit
     cfguard_version_ : str
         The version that fitted it. Loading it under another gives a `VersionMismatchWarning`.
@@ -95,7 +103,7 @@ class RecourseClassifier(Wrapper):
         constraints: Constraints | None = None,
         ledger: LedgerLike | None = None,
         terms: Terms | None = None,
-        durability: float | None = None,
+        durability: Durability = "auto",
         column_map: ColumnMap | None = None,
         n_jobs: int | None = None,
         random_state: RandomState = None,
@@ -125,7 +133,7 @@ class RecourseClassifier(Wrapper):
         as_of: When = None,
         **params: Any,
     ) -> Self:
-        """Fit the wrapped estimator as it is, and note the columns that advice may use."""
+        """Fit the wrapped estimator as it is, and learn what advice may ask of each column."""
         training = self._checked_training(X, y, sample_weight, as_of, params)
         if self.ledger is not None:
             as_ledger(self.ledger).head()  # a wrong address fails now, not after a long fit
@@ -140,9 +148,18 @@ class RecourseClassifier(Wrapper):
         self._durability()
         return self._training(X, y, sample_weight, params)
 
-    def _durability(self) -> float | None:
-        given = self.durability
-        return None if given is None else as_share(given, "durability", exclusive=True)
+    def _durability(self) -> Durability:
+        if self.durability is None or self.durability == "auto":
+            return self.durability
+        return as_share(self.durability, "durability", exclusive=True)
+
+    def _term_days(self, as_of: When) -> float:
+        """How long a commitment made now would last, where that limits the advice."""
+        if not getattr(self.constraints, "max_move", None):
+            return math.inf
+        now = as_time(as_of)
+        expiry = as_terms(self.terms).expiry(now)
+        return math.inf if expiry is None else (expiry - now).days
 
     def _settle(self, model: Model, plain: Model, training: Training, seed: int) -> None:
         """Start to predict with `model`, and to give advice that `plain` accepts as well."""
@@ -154,7 +171,6 @@ class RecourseClassifier(Wrapper):
             constraints=self.constraints,
             durability=self._durability(),
             seed=seed,
-            n_jobs=self.n_jobs,
         )
         marks = transform_marks(training.X)
         levels = impersonal_levels(model.schema.select(training.X)) if model.schema else {}
@@ -166,6 +182,15 @@ class RecourseClassifier(Wrapper):
         self._levels = levels
         self._ledger_at_fit = (self.ledger, pinned)
 
+    @property
+    def levers_(self) -> pd.DataFrame:
+        """What was learned or given about each column, and so what advice may ask of it."""
+        model = self._model()
+        if self.favorable_label is None or model.schema is None:
+            raise AttributeError("levers_ needs a favorable_label, and a table at fit.")
+        label = model.label(self.favorable_label)
+        return overview(self._adviser.rules(model, label, self.constraints, math.inf))
+
     def explain(
         self,
         X: Table,
@@ -175,7 +200,7 @@ class RecourseClassifier(Wrapper):
         | None = None,
         progress: bool | None = None,
     ) -> Advice:
-        """Find the cheapest advice for each refused row of X. Nothing is recorded.
+        """Find advice for each refused row of X. Nothing is recorded.
 
         Parameters
         ----------
@@ -187,6 +212,11 @@ class RecourseClassifier(Wrapper):
         progress : bool or None
             Whether to show a progress bar. By default, long runs show one on a terminal.
         """
+        return self._advise(X, n_options, bounds, progress, as_of=None)
+
+    def _advise(
+        self, X: Any, n_options: int, bounds: Any, progress: bool | None, as_of: When
+    ) -> Advice:
         model = self._model()
         return self._adviser.advise(
             model,
@@ -194,6 +224,7 @@ class RecourseClassifier(Wrapper):
             favorable_label=self.favorable_label,
             constraints=self.constraints,
             durability=self._durability(),
+            term_days=self._term_days(as_of),
             n_options=n_options,
             bounds=bounds,
             n_jobs=self.n_jobs,
@@ -241,9 +272,7 @@ class RecourseClassifier(Wrapper):
         index = as_frame(X).index
         subjects = Subjects.read(subject_ids, index)
         groups = groups_frame(sensitive_features, X)
-        advice = self.explain(
-            X, n_options=_options_needed(option), bounds=bounds, progress=progress
-        )
+        advice = self._advise(X, _options_needed(option), bounds, progress, issued)
         advice = advice.choose(option)
         model, found = self._model(), np.flatnonzero(advice.found)
         schema = model.require_schema()
@@ -263,7 +292,9 @@ class RecourseClassifier(Wrapper):
         )
         ids = pd.Series(pd.NA, index=index, dtype="Int64", name="commitment_id")
         ids.iloc[found] = _ledger.issue(ledger, batch, issued, "issued")
-        return replace(advice, commitment_ids=ids)
+        return replace(
+            advice, commitment_ids=ids, subject_ids=per_row(subject_ids, index, "subject_ids")
+        )
 
     def decide(self, X: Table, *, subject_ids: PerRow, as_of: When = None) -> pd.DataFrame:
         """Decide as the model does, but give the promised outcome to whoever is due it, once.

@@ -14,6 +14,8 @@ from cfguard._commitments.defaults import tolerance_of
 from cfguard._commitments.regions import Regions, Tolerance
 from cfguard._commitments.terms import Terms, as_terms
 from cfguard._constraints.constraints import Constraints
+from cfguard._constraints.kinds import Kinds
+from cfguard._constraints.learned import Learned
 from cfguard._constraints.rules import Rules
 from cfguard._errors import PersonalValueError
 from cfguard._ledger import as_ledger
@@ -137,7 +139,8 @@ def _advised(before: pd.DataFrame, counterfactuals: Any) -> pd.DataFrame:
 
 def _tolerance(rows: pd.DataFrame, constraints: Constraints | None) -> dict[Hashable, Tolerance]:
     """The usual tolerance, less what it takes from training data, which these rows are not."""
-    tolerance = tolerance_of(Rules.resolve(Schema.learn(rows), constraints))
+    kinds = Kinds.resolve(Schema.learn(rows), constraints)
+    tolerance = tolerance_of(Rules.of(kinds, Learned.without_labels(kinds, rows)))
     return {
         name: replace(
             each,

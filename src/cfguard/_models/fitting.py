@@ -71,6 +71,8 @@ class Training:
     def on_rows(self, rows: np.ndarray) -> "Training":
         """Train on these rows instead, given by position. They may repeat."""
         taken = {name: take_rows(self.params[name], rows) for name in self.per_row_params()}
+        # Callbacks may write to what the user holds, such as a record of the first fit's losses.
+        taken |= {n: deepcopy(v) for n, v in self.params.items() if n.endswith("callbacks")}
         return Training(
             with_splits_for(self.estimator, rows, len(self.labels)),
             take_rows(self.X, rows),

@@ -26,6 +26,7 @@ from cfguard._models.nesting import (
 )
 from cfguard._models.parts import Cutoff, ModelParts, Threshold
 from cfguard._models.preprocessing import encoded_columns
+from cfguard._models.readers import AVERAGING
 from cfguard._models.scores import favorable_scores, margins_of
 from cfguard._models.thawing import thawed
 from cfguard._seeds import seeded
@@ -178,10 +179,12 @@ class Model:
     def margins(
         self, X: Any, favorable_label: Any, method: str, cutoff: Cutoff | None
     ) -> np.ndarray:
-        """Return how far each row is past the cut-off, by one of the `score_methods`."""
+        """Return how far each row is past the cut-off, on the scale that the model adds up on."""
         scores = np.asarray(self.call(method, X), dtype=float)
         favorable = favorable_index(self.classes, favorable_label)
-        return margins_of(scores, favorable, method == "predict_proba", cutoff)
+        as_log_odds = not isinstance(self.parts.classifier, AVERAGING)
+        on_probability = method == "predict_proba"
+        return margins_of(scores, favorable, on_probability, cutoff, as_log_odds=as_log_odds)
 
     def transform(self, X: Any) -> Any:
         """Return rows as the innermost classifier receives them."""

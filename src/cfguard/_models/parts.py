@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+from scipy.special import logit
 from sklearn.model_selection import FixedThresholdClassifier
 
 from cfguard._models.nesting import THRESHOLDERS, OwnWrapper, layers, transformers_of
@@ -23,9 +25,12 @@ class Cutoff(NamedTuple):
     def method(self) -> str:
         return "predict_proba" if self.on_probability else "decision_function"
 
-    @property
-    def tie_break(self) -> float:
-        return TIE if self.inclusive else -TIE
+    def least_lead(self, as_log_odds: bool) -> float:
+        """Return the lead over all other classes together that a row has to exceed."""
+        least = self.value
+        if self.on_probability:
+            least = logit(np.clip(least, 1e-12, 1 - 1e-12)) if as_log_odds else 2 * least - 1
+        return float(least - (TIE if self.inclusive else -TIE))
 
     def mirrored(self) -> "Cutoff":
         """The same rule of a two-class model, stated for the other class."""

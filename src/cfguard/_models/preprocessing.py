@@ -11,6 +11,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from cfguard._models.nesting import transforms
+from cfguard._values import as_python, is_number
 
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
 _MONOTONE = (
@@ -35,7 +36,9 @@ def is_monotone(steps: Sequence[Any]) -> bool:
     return all(
         step.func in _MONOTONE_FUNCTIONS
         if isinstance(step, preprocessing.FunctionTransformer)
+        # An imputer that takes a number for missing lifts that one value out of the order.
         else isinstance(step, _MONOTONE)
+        and not is_number(as_python(getattr(step, "missing_values", None)))
         for outer in steps
         for step in _leaves(outer)
     )

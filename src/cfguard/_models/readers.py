@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import expit, logit
+from scipy.special import expit
 from sklearn import ensemble
 from sklearn.compose import ColumnTransformer
 from sklearn.tree import DecisionTreeClassifier
@@ -22,13 +22,14 @@ from cfguard._values import as_floats
 
 # XGBoost adds up its trees in float32.
 TOLERANCE = 1e-4
-_FORESTS = (ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier)
+# These average their trees' probabilities, where others add up log-odds.
+AVERAGING = (DecisionTreeClassifier, ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier)
 _TREELITE_LESS_THAN = 2
 _TREELITE_CATEGORICAL = 2
 
 
 class Untranslatable(Exception):
-    """The model is not of a form that a fast path can stand in for."""
+    """The model is not of a form that a fast path can stand in for. The message says why."""
 
 
 class Tree(NamedTuple):
@@ -53,7 +54,8 @@ class Reading:
     weights: np.ndarray | None = None  # (features, score columns)
     trees: tuple[Tree, ...] = ()
     precision: type = np.float64
-    absent_is_missing: bool = False
+    absent_is_missing: bool = False  # in a sparse matrix
+    zero_is_missing: bool = False
     reads_codes: bool = False  # of a categorical dtype, and not its levels
     levels: dict[int, pd.Index] = field(default_factory=dict)  # of natively categorical features
 
@@ -73,15 +75,13 @@ class Reading:
         own, others = identity[:, [favorable]], np.delete(identity, favorable, axis=1)
         if cutoff is None:
             return own - others, tie_breaks(n_classes, favorable)
-        rivals, least = own - others.sum(axis=1, keepdims=True), cutoff.value
-        if self.score_method == "predict_proba":
-            least = 2 * least - 1
-        elif cutoff.on_probability:
+        rivals = own - others.sum(axis=1, keepdims=True)
+        as_log_odds = self.score_method != "predict_proba"
+        if as_log_odds and cutoff.on_probability:
             probabilities = self.classifier.predict_proba(transformed)[:, favorable]
             if not np.allclose(expit(scores @ rivals)[:, 0], probabilities, atol=TOLERANCE):
                 raise Untranslatable("its probability is not the logistic function of one score")
-            least = logit(np.clip(least, 1e-12, 1 - 1e-12))
-        return rivals, np.array([cutoff.tie_break - least])
+        return rivals, np.array([-cutoff.least_lead(as_log_odds)])
 
     def matrix(self, transformed: Any) -> np.ndarray:
         """Return the numbers that the classifier makes of its input."""
@@ -100,7 +100,8 @@ class Reading:
             )
         else:
             matrix = np.asarray(transformed)
-        return np.ascontiguousarray(matrix.astype(self.precision, copy=False), dtype=float)
+        matrix = np.ascontiguousarray(matrix.astype(self.precision, copy=False), dtype=float)
+        return np.where(matrix == 0, np.nan, matrix) if self.zero_is_missing else matrix
 
     def _numbers(self, feature: int, values: pd.Series) -> np.ndarray:
         if feature in self.levels:
@@ -112,9 +113,9 @@ class Reading:
         return np.where(codes < 0, np.nan, codes)
 
 
-def read(classifier: Any) -> Reading:
+def read(classifier: Any, transformed: Any) -> Reading:
     library = library_of(classifier)
-    if isinstance(classifier, (DecisionTreeClassifier, *_FORESTS)):
+    if isinstance(classifier, AVERAGING):
         members = getattr(classifier, "estimators_", [classifier])
         trees = tuple(_sklearn_tree(m.tree_, m.tree_.value[:, 0] / len(members)) for m in members)
         return Reading(classifier, "predict_proba", trees=trees, precision=np.float32)
@@ -128,16 +129,28 @@ def read(classifier: Any) -> Reading:
     if isinstance(classifier, ensemble.HistGradientBoostingClassifier):
         return _read_histogram_boosting(classifier)
     if library == "xgboost" and classifier.booster != "gblinear":
-        return _read_xgboost(classifier)
+        return _read_xgboost(classifier, sparse.issparse(transformed))
     if library == "lightgbm":
         trees = _through_treelite("frontend", "from_lightgbm", classifier.booster_)
-        return Reading(classifier, "predict", {"raw_score": True}, trees=trees, reads_codes=True)
+        as_missing = bool(classifier.booster_.params.get("zero_as_missing"))
+        return Reading(
+            classifier,
+            "predict",
+            {"raw_score": True},
+            trees=trees,
+            reads_codes=True,
+            zero_is_missing=as_missing,
+        )
+    if library == "catboost":
+        return _read_catboost(classifier)
     if hasattr(classifier, "coef_") and hasattr(classifier, "decision_function"):
         weights = (
             classifier.coef_.toarray() if sparse.issparse(classifier.coef_) else classifier.coef_
         )
         return Reading(classifier, weights=np.atleast_2d(weights).T.astype(float))
-    raise Untranslatable
+    raise Untranslatable(
+        f"a {type(classifier).__name__} is neither linear nor a known tree ensemble"
+    )
 
 
 def _sklearn_tree(tree: Any, scores: np.ndarray) -> Tree:
@@ -153,7 +166,7 @@ def _read_histogram_boosting(classifier: Any) -> Reading:
         model = deepcopy(classifier)
         inner = [part for part in vars(model).values() if isinstance(part, ColumnTransformer)]
         if not inner:
-            raise Untranslatable
+            raise Untranslatable("its categories can't be read")
         encoder = inner[0].transformers_[0][1]
         seen = [pd.Index(categories, dtype=object).dropna() for categories in encoder.categories_]
         levels = dict(zip(np.flatnonzero(classifier.is_categorical_).tolist(), seen, strict=True))
@@ -163,9 +176,9 @@ def _read_histogram_boosting(classifier: Any) -> Reading:
     )
 
 
-def _read_xgboost(classifier: Any) -> Reading:
+def _read_xgboost(classifier: Any, is_sparse: bool) -> Reading:
     if not np.isnan(classifier.missing):
-        raise Untranslatable
+        raise Untranslatable("it takes another value than NaN as missing")
     booster = classifier.get_booster()
     if hasattr(classifier, "best_iteration"):
         booster = booster[: classifier.best_iteration + 1]
@@ -180,7 +193,7 @@ def _read_xgboost(classifier: Any) -> Reading:
         options,
         trees=trees,
         precision=np.float32,
-        absent_is_missing=True,
+        absent_is_missing=is_sparse,
         reads_codes=True,
     )
 
@@ -191,13 +204,13 @@ def _through_treelite(module: str, importer: str, model: Any) -> tuple[Tree, ...
     try:
         return tuple(_treelite_trees(getattr(getattr(treelite, module), importer)(model)))
     except (treelite.TreeliteError, NotImplementedError) as error:
-        raise Untranslatable from error
+        raise Untranslatable(f"its trees can't be read: {error}") from error
 
 
 def _treelite_trees(model: Any) -> Iterator[Tree]:
     columns = model.get_header_accessor().get_field("class_id")
-    if (columns < 0).any():  # leaves that hold a vector
-        raise Untranslatable
+    if (columns < 0).any():
+        raise Untranslatable("its leaves hold vectors")
     for number, column in enumerate(columns):
         get = model.get_tree_accessor(number).get_field
         threshold = get("threshold").astype(float)
@@ -220,3 +233,7 @@ def _treelite_trees(model: Any) -> Iterator[Tree]:
             get("leaf_value")[:, None] * np.eye(columns.max() + 1)[column],
             categories,
         )
+
+
+def _read_catboost(classifier: Any) -> Reading:
+    raise Untranslatable

@@ -1,7 +1,6 @@
 """Reading a model's scores: for the favorable class, and as a margin over its cut-off."""
 
 import numpy as np
-from scipy.special import logit
 
 from cfguard._models.parts import TIE, Cutoff
 
@@ -12,24 +11,28 @@ def favorable_scores(scores: np.ndarray, favorable: int) -> np.ndarray:
 
 
 def margins_of(
-    scores: np.ndarray, favorable: int, on_probability: bool, cutoff: Cutoff | None
+    scores: np.ndarray,
+    favorable: int,
+    on_probability: bool,
+    cutoff: Cutoff | None,
+    *,
+    as_log_odds: bool,
 ) -> np.ndarray:
     """Return how far each row is past the cut-off, or else past its best other class.
 
-    Probabilities are compared as log-odds. Above 0 means accepted.
+    Above 0 means accepted.
     """
     if scores.ndim == 1:
         scores = np.column_stack([np.zeros(len(scores)), scores])
     own, others = scores[:, [favorable]], np.delete(scores, favorable, axis=1)
     if cutoff is not None and on_probability:
         others = others.sum(axis=1, keepdims=True)
-    leads = _log(own) - _log(others) if on_probability else own - others
+    leads = _log(own) - _log(others) if on_probability and as_log_odds else own - others
     if cutoff is None:
         return np.asarray(
             (leads + tie_breaks(scores.shape[1], favorable)).min(axis=1, initial=np.inf)
         )
-    least = logit(np.clip(cutoff.value, 1e-12, 1 - 1e-12)) if on_probability else cutoff.value
-    return np.asarray(leads[:, 0] - least + cutoff.tie_break)
+    return np.asarray(leads[:, 0] - cutoff.least_lead(as_log_odds))
 
 
 def tie_breaks(n_classes: int, favorable: int) -> np.ndarray:

@@ -15,7 +15,8 @@ from cfguard._commitments.regions import Regions
 from cfguard._constraints.changes import Changes
 from cfguard._constraints.rules import Rules
 from cfguard._files import strict_json, written
-from cfguard._recourse.engine import SearchResult
+from cfguard._models.model import Model
+from cfguard._recourse.results import SearchResult
 from cfguard._tables.columns import Columns, columns_of, frame_of
 from cfguard._tables.frames import per_row
 from cfguard._values import as_python
@@ -41,11 +42,12 @@ class Advice:
     cost : Series
         NaN unless found.
     durability : Series
-        The estimated probability that the advice survives a retrain. NaN unless the estimator has
-        `durability` set.
+        The estimated probability that the advice survives a retrain. NaN with `durability=None`.
+    why_slow : str or None
+        Why this model takes the path "any model", if it does.
     counterfactuals : DataFrame
         The found rows as advised, with the columns, dtypes and index labels of X.
-    commitment_ids : Series or None
+    commitment_ids, subject_ids : Series or None
         Set by `issue`.
     """
 
@@ -54,26 +56,36 @@ class Advice:
     path: pd.Series
     cost: pd.Series
     durability: pd.Series
+    why_slow: str | None
     applicants: pd.DataFrame
-    answers: Columns  # the found rows' fit-time columns, in the dtypes of X
-    rules: Rules
+    _answers: Columns  # the found rows' fit-time columns, in the dtypes of X
+    _rules: Rules
+    _probabilities: "_Probabilities"
     alternatives: tuple["Advice", ...] = ()
     commitment_ids: pd.Series | None = None
+    subject_ids: pd.Series | None = None
 
     @classmethod
     def of(
         cls,
         outcome: SearchResult,
-        durability: np.ndarray,
         applicants: pd.DataFrame,
         answers: Columns,
         rules: Rules,
+        model: Model,
+        label: Any,
+        why_slow: str | None,
     ) -> "Advice":
-        values = (outcome.status, outcome.reason, outcome.path, outcome.cost, durability)
-        series = {
-            n: pd.Series(v, applicants.index, name=n) for n, v in zip(_PER_ROW, values, strict=True)
-        }
-        return cls(**series, applicants=applicants.copy(), answers=answers, rules=rules)
+        status, reason, path, cost, durability = (
+            pd.Series(getattr(outcome, name), applicants.index, name=name) for name in _PER_ROW
+        )
+        return cls(
+            *series, why_slow, applicants.copy(), answers, rules, _Probabilities(model, label)
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle holds the probabilities, and not the model that they would be asked of.
+        return {**vars(self), "_probabilities": _Probabilities(known=self._probabilities.of(self))}
 
     def __len__(self) -> int:
         return len(self.status)
@@ -87,8 +99,8 @@ class Advice:
     def counterfactuals(self) -> pd.DataFrame:
         rows = np.flatnonzero(self.found)
         columns = {
-            name: self.answers[name]
-            if name in self.answers
+            name: self._answers[name]
+            if name in self._answers
             else self.applicants[name].array.take(rows)
             for name in self.applicants.columns
         }
@@ -98,8 +110,8 @@ class Advice:
     def regions(self) -> Regions:
         """What would count as following each piece of advice."""
         before = self.applicants[self.found].reset_index(drop=True)
-        frames = (self.rules.schema.conform(frame) for frame in (before, frame_of(self.answers)))
-        return Regions(next(frames), next(frames), tolerance_of(self.rules))
+        frames = (self._rules.schema.conform(frame) for frame in (before, frame_of(self._answers)))
+        return Regions(next(frames), next(frames), tolerance_of(self._rules))
 
     @property
     def options(self) -> tuple["Advice", ...]:
@@ -130,10 +142,14 @@ class Advice:
         }
         found = np.array([o.found for o in options])
         place = found.cumsum().reshape(found.shape) - 1
-        answers = pd.concat([frame_of(o.answers) for o in options]).iloc[
+        answers = pd.concat([frame_of(o._answers) for o in options]).iloc[
             place[picks, rows][found[picks, rows]]
         ]
-        return replace(options[0], **series, answers=columns_of(answers))
+        chances = options[0]._probabilities
+        if chances.known is not None:
+            after = np.array([option._probabilities.of(option)[1] for option in options])
+            chances = _Probabilities(known=(chances.known[0], after[picks, rows]))
+        return replace(options[0], **series, _answers=columns_of(answers), _probabilities=chances)
 
     def to_frame(self) -> pd.DataFrame:
         """List every change, under its row's index label.
@@ -151,6 +167,28 @@ class Advice:
         frame = frame.astype({"position": int, "option": int, "cost": float, "follows": bool})
         frame = frame.sort_values(["position", "option"], kind="stable")
         return frame.set_axis(self.status.index[frame["position"]]).drop(columns="position")
+
+    def to_table(self) -> pd.DataFrame:
+        """Return one row per row of X, with all that there is to say about it.
+
+        The columns are `status`, `reason`, `changes` (in words), `n_changes`, `cost`, `durability`,
+        and the model's `probability_before` and `probability_after` of the favorable outcome. After
+        `issue`, `subject_id` and `commitment_id` come first.
+        """
+        asked = [row for row, *_, follows in self._changes() if not follows]
+        before, after = self._probabilities.of(self)
+        ids = {"subject_id": self.subject_ids, "commitment_id": self.commitment_ids}
+        columns = {name: values.array for name, values in ids.items() if values is not None} | {
+            "status": self.status.array,
+            "reason": self.reason.array,
+            "changes": np.where(self.found, self._sentences(len(self)), ""),
+            "n_changes": np.bincount(np.array(asked, dtype=int), minlength=len(self)),
+            "cost": self.cost.array,
+            "durability": self.durability.array,
+            "probability_before": before,
+            "probability_after": after,
+        }
+        return pd.DataFrame(columns, index=self.status.index)
 
     def to_text(self, *, name_column: Callable[[Hashable], str] | None = None) -> pd.Series:
         """Say in plain words what each person should do, or why there is no advice.
@@ -246,9 +284,29 @@ class Advice:
         """Yield the changes of the first rows: position, column, both values, cost, and follows."""
         rows = np.flatnonzero(self.found[:n_rows])
         frames = (self.regions.before, self.regions.after)
-        changes = Changes(self.rules, *(columns_of(frame[: len(rows)]) for frame in frames))
-        for name in sorted(changes.changed, key=self.rules.computed.__contains__):
-            costs, follows = changes.cost_by_column(name), name in self.rules.computed
-            current, advised = columns_of(self.applicants[[name]])[name], self.answers[name]
+        changes = Changes(self._rules, *(columns_of(frame[: len(rows)]) for frame in frames))
+        for name in sorted(changes.changed, key=self._rules.computed.__contains__):
+            costs, follows = changes.cost_by_column(name), name in self._rules.computed
+            current, advised = columns_of(self.applicants[[name]])[name], self._answers[name]
             for k in np.flatnonzero(changes.changed[name]):
                 yield int(rows[k]), name, current[rows[k]], advised[k], float(costs[k]), follows
+
+
+@dataclass(frozen=True)
+class _Probabilities:
+    """The model is asked only when a table is wanted, since each call costs as much as a search."""
+
+    model: Model | None = None
+    label: Any = None
+    known: tuple[np.ndarray, np.ndarray] | None = None
+
+    def of(self, advice: Advice) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's probability as it is, and as advised. NaN where there is none."""
+        if self.known is not None:
+            return self.known
+        before, after = np.full((2, len(advice)), np.nan)
+        if self.model is not None and self.model.has_probabilities and len(advice):
+            before = self.model.scores(advice.applicants, self.label)
+            if advice.found.any():
+                after[advice.found] = self.model.scores(advice.counterfactuals, self.label)
+        return before, after

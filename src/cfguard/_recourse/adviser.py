@@ -11,19 +11,25 @@ import pandas as pd
 from joblib import Parallel, delayed, effective_n_jobs
 
 from cfguard._constraints.constraints import Constraints
+from cfguard._constraints.kinds import Kinds
+from cfguard._constraints.learned import Learned
 from cfguard._constraints.nearness import Neighborhood, sample_rows
 from cfguard._constraints.rules import Rules
 from cfguard._errors import PersonalValueError
 from cfguard._models.fitting import Training
 from cfguard._models.model import Model
 from cfguard._models.repeatability import require_deciding_by_columns
+from cfguard._models.thawing import is_frozen
 from cfguard._recourse.advice import Advice
-from cfguard._recourse.durability import DurableMargin, Refits
-from cfguard._recourse.engine import Applicants, Engine, SearchResult, SideConstraint
-from cfguard._recourse.margins import ModelMargin
+from cfguard._recourse.durability import learn_outlook
+from cfguard._recourse.engine import Durability, Engine
+from cfguard._recourse.outlook import Outlook
+from cfguard._recourse.paths import SideConstraint, Target
 from cfguard._recourse.probes import probe_problem
 from cfguard._recourse.problem import Problem, RowBounds
-from cfguard._tables.columns import columns_of, frame_of
+from cfguard._recourse.results import Applicants, SearchResult
+from cfguard._seeds import seeded
+from cfguard._tables.columns import columns_of
 from cfguard._tables.frames import as_frame, per_row, require_columns
 from cfguard._tables.plain_state import PlainState
 from cfguard._validation import as_count
@@ -39,7 +45,11 @@ MIN_ROWS_PER_JOB = 100
 @dataclass(frozen=True)
 class Adviser(PlainState):
     also_accepting: tuple[Any, ...] = ()  # other fits, which must accept the advice too
-    refits: Refits | None = None
+    learned: Learned | None = None
+    outlook: Outlook | None = None
+    obstacle: str | None = None  # why there is no outlook although one was asked for
+    # The favorable label and the threshold that those two were learned for.
+    learned_for: tuple[Any, float | None] = (None, None)
     real: pd.DataFrame | None = None  # favorably labeled rows, kept only for near_data
     _engines: dict[Any, Engine] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -56,20 +66,49 @@ class Adviser(PlainState):
         *,
         favorable_label: Any,
         constraints: Constraints | None,
-        durability: float | None,
+        durability: Durability,
         seed: int,
-        n_jobs: int | None,
     ) -> "Adviser":
         """Check the options against the columns of X, and learn what they call for."""
         adviser = cls(() if plain is model else (plain.estimator,))
-        if model.schema is None:  # sparse or text input still fits and predicts
+        if model.schema is None or favorable_label is None:  # it still fits and predicts
+            if model.schema is not None and constraints is not None:
+                _kinds(model, constraints)
             return adviser
-        if constraints is not None and _rules(model, constraints).constraints.near_data:
-            favorable = training.labels == model.label(favorable_label)
-            adviser = replace(adviser, real=sample_rows(model.schema.select(training.X)[favorable]))
+        label, kinds = model.label(favorable_label), _kinds(model, constraints)
+        table, favorable = model.schema.select(training.X), training.labels == label
+        learned, trend_fit = Learned.from_labels(kinds, table, favorable, training.weights)
+        outlook = obstacle = None
         if durability is not None:
-            adviser = replace(adviser, refits=Refits.learn(plain, training, seed, n_jobs))
-        return adviser
+            may_refit = durability != "auto" or not is_frozen(plain.estimator)
+            try:
+                with seeded(seed):
+                    outlook = learn_outlook(
+                        plain,
+                        label,
+                        Rules.of(kinds, learned),
+                        trend_fit,
+                        training,
+                        may_refit=may_refit,
+                        seed=seed,
+                    )
+            except Exception as error:  # a model that can't be asked about rows still fits
+                obstacle = f"{type(error).__name__}: {error}"
+        return replace(
+            adviser,
+            learned=learned,
+            outlook=outlook,
+            obstacle=obstacle,
+            learned_for=_policy(model, label),
+            real=sample_rows(table[favorable]) if kinds.constraints.near_data else None,
+        )
+
+    def rules(
+        self, model: Model, label: Any, constraints: Constraints | None, term_days: float
+    ) -> Rules:
+        same = as_python(label) == self.learned_for[0]
+        learned = _needs_fit(self.learned if same else None, "favorable_label")
+        return Rules.of(_kinds(model, constraints), learned, term_days)
 
     @staying_on_this_worker()
     def advise(
@@ -79,7 +118,8 @@ class Adviser(PlainState):
         *,
         favorable_label: Any,
         constraints: Constraints | None,
-        durability: float | None,
+        durability: Durability,
+        term_days: float,
         n_options: int,
         bounds: Mapping[Hashable, tuple[Any, Any]] | None,
         n_jobs: int | None,
@@ -91,10 +131,10 @@ class Adviser(PlainState):
         conformed, own = schema.conform(selected), columns_of(selected)
         columns = own if conformed is selected else columns_of(conformed)
         if len(selected):
-            engine = self._engine(model, label, constraints, durability, conformed)
-            rules = engine.rules
+            engine = self._engine(model, label, constraints, durability, term_days, conformed)
+            rules, why_slow = engine.rules, engine.why_slow
         else:
-            rules = _rules(model, constraints)
+            rules, why_slow = self.rules(model, label, constraints, term_days), None
         row_bounds = _read_bounds(bounds or {}, rules, selected.index)
         problem = Problem.pose(rules, columns, row_bounds)
         batch = Applicants(own, problem, row_bounds)
@@ -110,10 +150,7 @@ class Adviser(PlainState):
         def advice(outcome: SearchResult) -> Advice:
             found = np.flatnonzero(outcome.status == "found")
             answers = problem.write(found, outcome.states[found], own)
-            chances = np.full(len(selected), np.nan)
-            if durability is not None and self.refits is not None and len(found):
-                chances[found] = self.refits.durability(model, frame_of(answers), label)
-            return Advice.of(outcome, chances, applicants, answers, rules)
+            return Advice.of(outcome, applicants, answers, rules, model, label, why_slow)
 
         first, *others = map(advice, outcomes)
         return replace(first, alternatives=tuple(others))
@@ -123,35 +160,40 @@ class Adviser(PlainState):
         model: Model,
         label: Any,
         constraints: Constraints | None,
-        durability: float | None,
+        durability: Durability,
+        term_days: float,
         rows: pd.DataFrame,
     ) -> Engine:
-        key = (as_python(label), model.threshold, constraints, durability)
+        key = (_policy(model, label), constraints, durability, term_days)
         if not isinstance(constraints, Constraints | None) or key not in self._engines:
+            rules = self.rules(model, label, constraints, term_days)
             require_deciding_by_columns(model, rows, label)
-            rules = _rules(model, constraints)
-            probes = probe_problem(rules, columns_of(rows))
-            sides, landmarks = [], None
             if durability is not None:
-                frame = frame_of(probes.columns)
-                refits = map(model.holding, _needs_fit(self.refits, "durability").for_search)
-                margins = [ModelMargin.of(refit, label, frame) for refit in refits]
-                sides.append(
-                    SideConstraint(DurableMargin(margins, durability), "survives retraining")
-                )
+                if self.obstacle:
+                    model.predict(rows[:1])  # the model's own error says more, if it has one
+                    raise PersonalValueError(
+                        "Durable advice needs the model's scores on its training rows, but at fit "
+                        f"that failed with {self.obstacle}. Mend that, or set durability=None."
+                    )
+                _needs_fit(self.outlook, "durability")
+                _needs_fit(self.outlook if key[0] == self.learned_for else None, "threshold")
+            sides, landmarks = [], None
             if rules.constraints.near_data:
                 real = _needs_fit(self.real, "near_data")
-                sides.append(
-                    SideConstraint(Neighborhood(real, rules).margin, "is close to real data")
-                )
+                sides = [SideConstraint(Neighborhood(real, rules).margin, "is close to real data")]
                 landmarks = Problem.pose(rules, columns_of(real), {}).origin
             models = [model, *map(model.holding, self.also_accepting)]
-            self._engines[key] = Engine(models, label, probes, sides, landmarks)
+            target = Target(models, label, probe_problem(rules, columns_of(rows)), sides, landmarks)
+            self._engines[key] = Engine(target, self.outlook, durability)
         return self._engines[key]
 
 
-def _rules(model: Model, constraints: Constraints | None) -> Rules:
-    return Rules.resolve(model.require_schema(), constraints, model.encoded_columns())
+def _kinds(model: Model, constraints: Constraints | None) -> Kinds:
+    return Kinds.resolve(model.require_schema(), constraints, model.encoded_columns())
+
+
+def _policy(model: Model, label: Any) -> tuple[Any, float | None]:
+    return as_python(label), model.threshold and model.threshold.probability
 
 
 def _needs_fit(learned: Any, option: str) -> Any:

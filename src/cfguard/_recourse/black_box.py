@@ -9,16 +9,16 @@ import pandas as pd
 
 from cfguard._constraints.changes import Changes
 from cfguard._recourse import scatter
+from cfguard._recourse.margins import JointMargin
+from cfguard._recourse.outlook import OPTIMISM
 from cfguard._recourse.problem import Problem
 from cfguard._recourse.search import Beam, Best, Moves, Solution, search, top_per_row, trimmed
 from cfguard._tables.columns import frame_of
 
-Margin = Callable[[pd.DataFrame], np.ndarray]
-
 CELLS_PER_CALL = 2_000_000
 # A row gets no further moves once this many of its candidates have been scored.
 BUDGET_PER_ROW = 20_000
-# Until a row has an answer: how far ordered levers are tried, in training ranges, call by call.
+# Until a row has an answer: how far ordered levers are tried, in shares of their range, call by call.
 LADDER = ((0.002, 0.008, 0.03), (0.08, 0.2), (0.5, np.inf))
 # Once it has one: which shares of the cost that is left.
 SHARES = (0.2, 0.5, 0.95)
@@ -33,19 +33,38 @@ JUMPS = (256, 4096)
 class AnyModel:
     """The path that needs nothing but a model's answers."""
 
-    margin: Margin
+    margin: JointMargin
     landmarks: np.ndarray | None = None  # states of real, favorably labeled rows
     name = "any model"
 
     def solve(self, problem: Problem) -> Solution:
         return search(BlackBoxScorer(self.margin, problem, self.landmarks), problem)
 
+    def prepare(self, problem: Problem) -> "_DurableSearch":
+        return _DurableSearch(self, problem)
+
     def trim(self, problem: Problem, states: np.ndarray) -> np.ndarray:
         return trimmed(BlackBoxScorer(self.margin, problem, self.landmarks), problem, states)
 
 
+@dataclass(frozen=True)
+class _DurableSearch:
+    path: AnyModel
+    problem: Problem
+
+    def refused(self) -> np.ndarray:
+        return np.ones(len(self.problem), dtype=bool)  # the engine has asked the model already
+
+    def forecasts(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
+        forecasts = self.path.margin.forecasts(self.problem.write(rows, states))
+        return np.asarray(forecasts - _optimism(self.problem.origin[rows], states))
+
+    def solve(self, rows: np.ndarray, attempt: Problem) -> np.ndarray:
+        return self.path.solve(attempt).states
+
+
 class BlackBoxScorer:
-    def __init__(self, margin: Margin, problem: Problem, landmarks: np.ndarray | None) -> None:
+    def __init__(self, margin: JointMargin, problem: Problem, landmarks: np.ndarray | None) -> None:
         self.margin, self.problem, self.landmarks = margin, problem, landmarks
         self.spent = np.zeros(len(problem), dtype=int)
         # Per row, lever and direction: the best gain per cost seen. NaN until tried.
@@ -61,7 +80,8 @@ class BlackBoxScorer:
         size = max(1, CELLS_PER_CALL // len(problem.columns))
         for start in range(0, len(rows), size):
             part = slice(start, start + size)
-            written = problem.write(rows[part], states(part))
+            tried = states(part)
+            written = problem.write(rows[part], tried)
             allowed: slice | np.ndarray = slice(None)
             if problem.rules.constraints.relations:
                 before = {n: values.take(rows[part]) for n, values in problem.columns.items()}
@@ -69,13 +89,18 @@ class BlackBoxScorer:
                 if not allowed.any():
                     continue
                 written = {name: values[allowed] for name, values in written.items()}
+            demands = problem.demands[rows[part]]
+            if self.margin.outlook is not None:
+                demands = demands + _optimism(problem.origin[rows[part]], tried)
             # float32 hides the last bits, which BLAS computes differently in other batches.
-            margins[part][allowed] = self._ask(frame_of(written)).astype(np.float32)
+            margins[part][allowed] = self._ask(frame_of(written), demands[allowed]).astype(
+                np.float32
+            )
         return margins
 
-    def _ask(self, candidates: pd.DataFrame) -> np.ndarray:
+    def _ask(self, candidates: pd.DataFrame, demands: np.ndarray) -> np.ndarray:
         try:
-            return self.margin(candidates)
+            return self.margin(candidates, demands)
         except ValueError as error:
             raise ValueError(
                 "The model takes the rows of X, but failed on a change that the constraints allow. "
@@ -201,9 +226,10 @@ class BlackBoxScorer:
         """Try every level of the unordered levers, and keep the best of each."""
         problem = self.problem
         which, levers = np.nonzero(wanted & (problem.low <= problem.high)[beam.rows])
-        sizes = problem.high[beam.rows[which], levers].astype(int) + 1
+        low, high = (each[beam.rows[which], levers] for each in (problem.low, problem.high))
+        sizes = (high - low).astype(int) + 1
         pairs = np.repeat(np.arange(len(which)), sizes)
-        levels = (np.arange(len(pairs)) - np.repeat(np.cumsum(sizes) - sizes, sizes)).astype(float)
+        levels = np.arange(len(pairs)) - np.repeat(np.cumsum(sizes) - sizes - low, sizes)
         scores = self._try(beam.rows, beam.states, which[pairs], levers[pairs], levels)
         picks = top_per_row(pairs, -scores, 1)
         positions, margins = beam.states.copy(), np.full(beam.states.shape, -np.inf)
@@ -265,7 +291,8 @@ class BlackBoxScorer:
         log_size = np.log(scatter.choices(self.problem, rows)).sum(axis=1)
         covered = log_size <= np.log(FEW_STATES)
         self._try_all(rows[covered], best, scatter.every_state)
-        for count in JUMPS:
+        # A row without durable advice goes on to the search for the cheapest, which does jump.
+        for count in JUMPS if self.margin.outlook is None else ():
             stuck = np.isinf(best.cost[rows]) & ~covered
             small = stuck & (log_size <= np.log(count))
             self._try_all(rows[small], best, scatter.every_state)
@@ -289,3 +316,7 @@ class BlackBoxScorer:
                 accepted = self.margins(tried, states) > 0
                 best.offer(tried[accepted], states[accepted])
                 owners, waiting = [], []
+
+
+def _optimism(origin: np.ndarray, states: np.ndarray) -> np.ndarray:
+    return np.outer((states != origin).sum(axis=1), OPTIMISM)

@@ -1,69 +1,181 @@
-"""Advice that survives ordinary retraining, and an estimate of how likely that is."""
+"""Learning the `Outlook` at fit, from a bootstrap retrain or, for a frozen model, from none.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+Refused people get made-up changes, and the trials that end a little past the cut-off stand in for
+advice. The retrain's margins there are regressed on the model's margin and the trend. The outcomes
+of the rows that the retrain didn't see are regressed on the same two.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
-from scipy import stats
+from scipy import optimize, special
 
+from cfguard._constraints.rules import Rules
+from cfguard._constraints.trend import Trend
+from cfguard._constraints.trend_fitting import TrendFit
 from cfguard._models.fitting import Training
 from cfguard._models.model import Model
+from cfguard._models.scores import turning_point
 from cfguard._models.thawing import is_frozen, thawed
-from cfguard._recourse.black_box import Margin
-from cfguard._workers import staying_on_this_worker
+from cfguard._recourse.margins import Margin, ModelMargin
+from cfguard._recourse.outlook import RETRAIN, Outlook
+from cfguard._recourse.probes import N_PROBES
+from cfguard._recourse.problem import Problem
+from cfguard._tables.columns import columns_of, frame_of
+from cfguard._tables.schema import Schema
 
-N_SEARCH_MODELS = 16
-N_VALIDATION_MODELS = 32
-
-
-@dataclass(frozen=True)
-class Refits:
-    """The model, fitted again on bootstrap samples.
-
-    Some steer the search. They overrate the advice that was chosen to please them, so the stated
-    probability comes from the others, which the search never sees.
-    """
-
-    for_search: Sequence[Any]
-    for_validation: Sequence[Any]
-
-    @classmethod
-    def learn(cls, plain: Model, training: Training, seed: int, n_jobs: int | None) -> "Refits":
-        if is_frozen(plain.estimator):
-            training = replace(training, estimator=thawed(plain.estimator))
-        rng, n = np.random.RandomState(seed), len(training.labels)
-        kept = training.rows_to_keep(plain.encoded_columns())
-        samples = (
-            np.r_[kept, rng.randint(n, size=max(n - len(kept), 0))]
-            for _ in range(N_SEARCH_MODELS + N_VALIDATION_MODELS)
-        )
-        models = Parallel(n_jobs=n_jobs)(delayed(_refit)(training, rows) for rows in samples)
-        return cls(models[:N_SEARCH_MODELS], models[N_SEARCH_MODELS:])
-
-    def durability(self, model: Model, rows: pd.DataFrame, favorable_label: Any) -> np.ndarray:
-        refits = map(model.holding, self.for_validation)
-        kept = np.sum([refit.accepts(rows, favorable_label) for refit in refits], axis=0)
-        # Jeffreys' estimate, so that a few dozen refits never claim certainty.
-        return np.asarray((kept + 0.5) / (len(self.for_validation) + 1))
+N_PEOPLE = 4000
+N_TRIALS = 3000
+# Up to this many rows there are two retrains, since one alone varies too much.
+FEW_ROWS = 10_000
+# With no retrain: the share of a model's departure from the trend that a retrain would repeat, and
+# its error as a share of that departure. A linear model errs by about half as much as the trend.
+REPEATED, UNREPEATED, LINEAR_ERROR = 0.8, 0.8, 0.6
 
 
-@dataclass(frozen=True)
-class DurableMargin:
-    """A lower prediction bound on the margin that one more refit would give."""
-
-    refits: Sequence[Margin]
-    durability: float
-
-    def __call__(self, rows: pd.DataFrame) -> np.ndarray:
-        margins, n = np.array([refit(rows) for refit in self.refits]), len(self.refits)
-        # The search favors points where these refits happen to agree, so allow a third of the risk.
-        spreads = stats.t.ppf(1 - (1 - self.durability) / 3, n - 1) * np.sqrt(1 + 1 / n)
-        return np.asarray(margins.mean(axis=0) - spreads * margins.std(axis=0, ddof=1))
+class _Regression(NamedTuple):
+    intercept: float
+    on_margin: float
+    on_trend: float
+    error: float
 
 
-@staying_on_this_worker()
-def _refit(training: Training, rows: np.ndarray) -> Any:
-    return training.on_rows(rows).fit()
+def learn_outlook(
+    model: Model,
+    label: Any,
+    rules: Rules,
+    trend_fit: TrendFit,
+    training: Training,
+    *,
+    may_refit: bool,
+    seed: int,
+) -> Outlook:
+    rng, trend = np.random.default_rng(seed), rules.learned.trend
+    sample = training.on_rows(np.sort(rng.permutation(len(training.labels))[:N_PEOPLE]))
+    people = rules.schema.conform(sample.X)
+    margin = ModelMargin.of(model, label, people[:N_PROBES])
+    real_margins, real_trends = margin(people), trend(columns_of(people))
+    trials, margins = people, real_margins
+    with suppress(Exception):  # a model may fail on made-up rows, and then real ones must do
+        made_up = _trials(rules, people, real_margins <= 0, rng)
+        trials, margins = made_up, margin(made_up)
+    trends = trend(columns_of(trials))
+    near = _nearest(margins, 0.0)
+
+    retrains = _retrains(model, training, rng) if may_refit else []
+    if retrains:
+        others = [ModelMargin.of(each, label, people[:N_PROBES]) for each, _ in retrains]
+        again = np.array([other(trials) for other in others])
+        near = _nearest(margins, 2 * (again - margins)[:, near].std())
+        retrain = _regress(again[:, near], margins[near], trends[near])
+        unseen = training.on_rows(retrains[0][1][: 2 * N_PEOPLE])
+        intercept, on_margin, on_trend = _stack(others[0], trend, unseen, label, rules.schema)
+    else:
+        intercept, on_margin, on_trend = 0.0, 0.0, 1.0
+    trend_error = math.sqrt(np.mean(trend_fit.standard_errors(columns_of(trials.iloc[near])) ** 2))
+    if not retrains:
+        units = real_margins.std() / max(real_trends.std(), 1e-9)
+        retrain = _without_retrain(model, margins[near], trends[near], trend_error * units, units)
+
+    cutoff = _cutoff(model, label, sample, real_margins > 0, real_trends)
+    error = on_margin * retrain.error + on_trend * trend_error
+    outcome = _Regression(intercept - cutoff, on_margin, on_trend, error)
+    *parts, errors = np.array([retrain, outcome]).T
+    errors = np.maximum(errors, 1e-6)
+    return Outlook(parts[0] / errors, parts[1] / errors, parts[2] / errors, float(errors[RETRAIN]))
+
+
+def _trials(
+    rules: Rules, people: pd.DataFrame, refused: np.ndarray, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Make up advice for refused people: one to four changes, each of a random size."""
+    problem = Problem.pose(rules, columns_of(people), {})
+    n_trials = min(N_TRIALS, 10 * len(people))
+    rows = rng.choice(np.flatnonzero(refused) if refused.any() else len(people), n_trials)
+    origin, low, high = problem.origin[rows], problem.low[rows], problem.high[rows]
+    turn = np.where(low <= high, rng.random(origin.shape), 2).argsort(axis=1).argsort(axis=1)
+    moved = (turn <= rng.integers(4, size=(len(rows), 1))) & (low <= high)
+    far = low + np.floor(rng.random(origin.shape) * (high - low + 1))
+    nearer = np.round(origin + (far - origin) * rng.random(origin.shape) ** 0.5).clip(low, high)
+    states = np.where(moved, np.where(problem.ordered, nearer, far), origin)
+    return frame_of(problem.write(rows, states))
+
+
+def _nearest(margins: np.ndarray, aim: float) -> np.ndarray:
+    """Pick the third of the trials that is nearest to a margin."""
+    return np.argsort(np.abs(margins - aim), kind="stable")[: len(margins) // 3 + 1]
+
+
+def _retrains(
+    model: Model, training: Training, rng: np.random.Generator
+) -> list[tuple[Model, np.ndarray]]:
+    """Fit on bootstrap samples. Each fit comes with the rows that it didn't see, shuffled."""
+    n, retrains = len(training.labels), []
+    with suppress(Exception):  # whatever fits on all rows must fit in the wrapper
+        kept = training.rows_to_keep(model.encoded_columns())
+        if is_frozen(model.estimator):
+            training = replace(training, estimator=thawed(model.estimator))
+        for _ in range(2 if n <= FEW_ROWS else 1):
+            rows = np.r_[kept, rng.integers(n, size=max(n - len(kept), 0))]
+            unseen = rng.permutation(np.flatnonzero(np.bincount(rows, minlength=n) == 0))
+            retrains.append((model.holding(training.on_rows(rows).fit()), unseen))
+    return retrains
+
+
+def _regress(again: np.ndarray, margins: np.ndarray, trends: np.ndarray) -> _Regression:
+    """Regress each retrain's margins on the model's and on the trend, with no negative slope."""
+    both, mean = np.column_stack([margins, trends]), again.mean(axis=0)
+    slopes = optimize.nnls(both - both.mean(axis=0), mean - mean.mean())[0]
+    residuals = again - both @ slopes
+    return _Regression(residuals.mean(), slopes[0], slopes[1], residuals.std())
+
+
+def _without_retrain(
+    model: Model, margins: np.ndarray, trends: np.ndarray, trend_error: float, units: float
+) -> _Regression:
+    """Judge a model's noise by how far it departs from the trend. `units` scale that to margins."""
+    if model.refits_linearly:
+        return _Regression(0.0, 1.0, 0.0, LINEAR_ERROR * trend_error)
+    departures = margins - units * trends
+    lost = 1 - REPEATED
+    error = max(UNREPEATED * departures.std(), trend_error)
+    return _Regression(lost * departures.mean(), REPEATED, lost * units, error)
+
+
+def _stack(
+    margin: Margin, trend: Trend, unseen: Training, label: Any, schema: Schema
+) -> tuple[float, float, float]:
+    """Regress outcomes on a margin and the trend. Where rows are few, the trend alone prevails."""
+    if not len(unseen.labels):
+        return 0.0, 0.0, 1.0
+    rows, y = schema.conform(unseen.X), unseen.labels == label
+    weights = unseen.weights / (unseen.weights.mean() or 1)
+    margins, prior = margin(rows), np.array([0.0, 0.0, 1.0])
+    units = np.array([1.0, 1 / max(margins.std(), 1e-9), 1.0])
+    design = np.column_stack([np.ones(len(y)), margins, trend(columns_of(rows))]) * units
+
+    def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        odds, offset = design @ coefficients, coefficients - prior
+        gradient = design.T @ (weights * (special.expit(odds) - y)) + offset
+        return weights @ (np.logaddexp(0, odds) - y * odds) + offset @ offset / 2, gradient
+
+    fit = optimize.minimize(loss, prior, jac=True, bounds=[(None, None), (0, None), (0, None)])
+    intercept, on_margin, on_trend = (fit.x * units).tolist()
+    return intercept, on_margin, on_trend
+
+
+def _cutoff(
+    model: Model, label: Any, sample: Training, accepted: np.ndarray, trends: np.ndarray
+) -> float:
+    """Return the real log-odds of the favorable outcome that the model's cut-off stands for."""
+    if not model.has_probabilities:
+        return float(np.quantile(trends, 1 - accepted.mean()))
+    odds = special.logit(model.scores(sample.X, label).clip(1e-6, 1 - 1e-6))
+    y, weights = sample.labels == label, sample.weights / (sample.weights.mean() or 1)
+    # Class weights and resampling shift all probabilities. A unit prior settles separable data.
+    shift = optimize.brentq(lambda s: weights @ (special.expit(odds + s) - y) + s, -len(y), len(y))
+    return float(turning_point(odds, accepted, 0.0) + shift)

@@ -1,16 +1,20 @@
 """How far any model is from accepting a row: above 0 where it accepts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cfguard._constraints.trend import Trend
 from cfguard._models.model import Model
 from cfguard._models.parts import TIE, Cutoff
-from cfguard._recourse.black_box import Margin
+from cfguard._recourse.outlook import Outlook
 from cfguard._recourse.probes import verdicts_on_probes
+from cfguard._tables.columns import Columns, columns_of, frame_of
+
+Margin = Callable[[pd.DataFrame], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,24 @@ class ModelMargin:
 
 @dataclass(frozen=True)
 class JointMargin:
-    """Above 0 only where all its parts are. Below, their shortfalls add up."""
+    """Above 0 only where all its parts are. Below, their shortfalls add up.
 
-    parts: Sequence[Margin]
+    With an `outlook`, its forecasts from the `anchor`'s margin are two further parts.
+    """
 
-    def __call__(self, rows: pd.DataFrame) -> np.ndarray:
-        margins = np.array([part(rows) for part in self.parts])
-        lowest = margins.min(axis=0)
-        return np.where(lowest > 0, lowest, np.minimum(margins, 0).sum(axis=0))
+    anchor: Margin
+    others: Sequence[Margin]
+    trend: Trend
+    outlook: Outlook | None = None
+
+    def __call__(self, rows: pd.DataFrame, demands: np.ndarray) -> np.ndarray:
+        margins = np.column_stack([part(rows) for part in (self.anchor, *self.others)])
+        if self.outlook is not None:
+            forecasts = self.outlook.forecasts(margins[:, 0], self.trend(columns_of(rows)))
+            margins = np.hstack([margins / self.outlook.margin_unit, forecasts - demands])
+        lowest = margins.min(axis=1)
+        return np.where(lowest > 0, lowest, np.minimum(margins, 0).sum(axis=1))
+
+    def forecasts(self, rows: Columns) -> np.ndarray:
+        assert self.outlook is not None
+        return self.outlook.forecasts(self.anchor(frame_of(rows)), self.trend(rows))

@@ -22,7 +22,12 @@ def probe_problem(rules: Rules, example: Columns) -> Problem:
         values = example[name].take(np.zeros(N_PROBES, dtype=int))
         if column.levels:
             pool = list(column.levels)
-            values = overwrite(values, everywhere, pool, rng.integers(len(pool), size=N_PROBES))
+            values = overwrite(
+                values,
+                everywhere,
+                pool,
+                rng.permutation(max(len(pool), N_PROBES))[:N_PROBES] % len(pool),
+            )
         elif column.kind == "number" and column.levels is None:
             # Around the mean as well as far from it, since most amounts have long tails.
             far = rng.uniform(column.low, column.high, N_PROBES)

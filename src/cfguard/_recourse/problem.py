@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from cfguard._constraints.changes import compute_relations, related_values
-from cfguard._constraints.levers import Amount, in_steps
+from cfguard._constraints.levers import Amount
 from cfguard._constraints.rules import Rules
 from cfguard._tables.casting import overwrite
 from cfguard._tables.columns import Columns
+
+LEAST_MOVE = 0.05  # of the column's scale
 
 # Per column, each row's own lowest and highest new value.
 RowBounds = Mapping[Hashable, tuple[np.ndarray, np.ndarray]]
@@ -26,6 +28,9 @@ class Problem:
     origin: np.ndarray
     low: np.ndarray  # above `high` where the lever can't move
     high: np.ndarray
+    max_changes: int
+    # For durable advice: how many standard errors above 0 each of the `Outlook`'s forecasts must be.
+    demands: np.ndarray
 
     @classmethod
     def pose(cls, rules: Rules, columns: Columns, bounds: RowBounds) -> "Problem":
@@ -34,20 +39,26 @@ class Problem:
         for j, lever in enumerate(levers):
             origin[:, j] = lever.locate(columns)
         stuck = np.isnan(origin)
-        origin[stuck] = 0
+        origin[stuck] = 0.5  # no position, so that no position is taken for staying
         direction = np.array([lever.direction for lever in levers])
         low = np.maximum(
-            [lever.low for lever in levers], np.where(direction > 0, np.ceil(origin), -np.inf)
+            [lever.low for lever in levers], np.where(direction > 0, np.floor(origin) + 1, -np.inf)
         )
         high = np.minimum(
-            [lever.high for lever in levers], np.where(direction < 0, np.floor(origin), np.inf)
+            [lever.high for lever in levers], np.where(direction < 0, np.ceil(origin) - 1, np.inf)
         )
         for j, lever in enumerate(levers):
-            if isinstance(lever, Amount) and lever.columns[0] in bounds:
-                least, most = (in_steps(side, lever.step) for side in bounds[lever.columns[0]])
-                low[:, j] = np.fmax(low[:, j], np.ceil(least))
-                high[:, j] = np.fmin(high[:, j], np.floor(most))
-        return cls(rules, columns, origin, low, high).without(stuck)
+            name = lever.columns[0]
+            limits = [bounds[name]] if name in bounds else []
+            if name in rules.constraints.max_move:
+                own = rules.numbers(name, columns)
+                limits.append((own - rules.reach(name, own), own + rules.reach(name, own)))
+            for least, most in limits:
+                first, last = rules.positions_within(lever, least, most)
+                low[:, j], high[:, j] = np.fmax(low[:, j], first), np.fmin(high[:, j], last)
+        most_changes = int(rules.constraints.max_changes or len(levers))
+        no_demands = np.empty((len(origin), 0))
+        return cls(rules, columns, origin, low, high, most_changes, no_demands).without(stuck)
 
     def __len__(self) -> int:
         return len(self.origin)
@@ -60,9 +71,24 @@ class Problem:
     def ordered(self) -> np.ndarray:
         return np.array([lever.ordered for lever in self.rules.levers], dtype=bool)
 
-    @property
-    def max_changes(self) -> int:
-        return int(self.rules.constraints.max_changes or len(self.rules.levers))
+    def sizable(self) -> "Problem":
+        """Allow no change that is too small to matter."""
+        rules, direction = self.rules, np.array([lever.direction for lever in self.rules.levers])
+        least = np.array(
+            [
+                LEAST_MOVE * rules.scale(lever.columns[0]) / lever.step
+                if isinstance(lever, Amount)
+                else 0
+                for lever in rules.levers
+            ]
+        )
+        low = np.maximum(self.low, np.ceil(self.origin + least))
+        high = np.minimum(self.high, np.floor(self.origin - least))
+        return replace(
+            self,
+            low=np.where(direction > 0, low, self.low),
+            high=np.where(direction < 0, high, self.high),
+        )
 
     def without(self, levers: np.ndarray) -> "Problem":
         """Freeze the levers marked for each row."""
@@ -74,7 +100,8 @@ class Problem:
         if len(rows) == len(self):
             return self
         columns = {name: values.take(rows) for name, values in self.columns.items()}
-        return Problem(self.rules, columns, self.origin[rows], self.low[rows], self.high[rows])
+        parts = {name: getattr(self, name)[rows] for name in ("origin", "low", "high", "demands")}
+        return replace(self, columns=columns, **parts)
 
     def costs(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
         """Return what each lever costs in each state."""

@@ -69,11 +69,6 @@ class Column(PlainState):
             return replace(column, mean=mean, levels=levels)
         return column
 
-    @property
-    def span(self) -> float:
-        """The training range, or 1 where the column had none."""
-        return self.high - self.low if self.high > self.low else 1.0
-
 
 @dataclass(frozen=True)
 class Schema:

@@ -17,9 +17,9 @@ from cfguard._recourse.fast.forest import (
     Forest,
     Grid,
     People,
+    add_trees,
     cell_at,
     goes_left,
-    leads_at,
     place,
     side_at,
 )
@@ -44,7 +44,7 @@ def branch_and_bound(
     n_levers = people.origin.shape[1]
     states, complete = np.empty((len(rows), n_levers)), np.ones(len(rows), dtype=np.bool_)
     boxes, state = np.empty((_MAX_WAITING + 1, 3, n_levers)), np.empty(n_levers)
-    cells, leads = np.empty((n_levers, 2), dtype=np.int32), np.empty(len(forest.constant))
+    cells, leads = np.empty((n_levers, 2), dtype=np.int32), np.empty(people.base.shape[1])
     stack = np.empty((forest.depth + 2, 2), dtype=np.int32)
     for k, row in enumerate(rows):
         origin = people.origin[row]
@@ -62,9 +62,8 @@ def branch_and_bound(
             cost = _nearest(grid, box, origin, cheapest, people.max_changes, state, cells)
             if cost >= cheapest:
                 continue
-            own = people.features[row].copy()
-            place(grid, own, state, origin)
-            leads_at(forest, own, leads)
+            own = place(grid, people, row, state, leads)
+            add_trees(forest, own, leads)
             if leads.min() > 0:
                 cheapest = cost * (1 - 1e-9)
                 for lever in range(n_levers):

@@ -8,14 +8,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from cfguard._constraints.levers import Amount, Lever
 from cfguard._models.readers import Untranslatable
 from cfguard._recourse.fast.translation import Translation
+from cfguard._tables.columns import Columns
 
 # A lever with at most this many positions is tabulated in full.
 SAMPLES = 1024
 _CELLS_PER_CALL = 4_000_000
+_MIXES = "it computes a feature from several columns, of which one can change"
 
 # Given a lever's features and their values at rising positions: where do neighbors differ?
 Differ = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -48,7 +51,7 @@ def tabulate(translation: Translation) -> list[LeverTable]:
     for table, pick in zip(tables, picks, strict=True):
         expected[:, table.features] = table.values[pick]
     if not np.allclose(translation.features(probes.write(rows, states)), expected, equal_nan=True):
-        raise Untranslatable
+        raise Untranslatable(_MIXES)
     return tables
 
 
@@ -82,32 +85,39 @@ def _sample(lever: Lever) -> np.ndarray:
     return np.unique(np.round(spread).clip(low, high))
 
 
-def _features_at(translation: Translation, states: np.ndarray) -> np.ndarray:
-    rows = translation.probes.write(np.zeros(len(states), dtype=int), states)
+def _features_of(translation: Translation, rows: Columns) -> np.ndarray:
     try:
         return translation.features(rows)
     except ValueError as error:  # the search for any model may never need these positions
-        raise Untranslatable from error
+        raise Untranslatable("its preprocessing fails on some allowed values") from error
+
+
+def _features_at(translation: Translation, states: np.ndarray) -> np.ndarray:
+    rows = translation.probes.write(np.zeros(len(states), dtype=int), states)
+    return _features_of(translation, rows)
 
 
 def _owners(translation: Translation, samples: list[np.ndarray]) -> np.ndarray:
     """Return each feature's lever, or -1. Two trials settle each bit of the levers' numbers."""
-    origin, numbers = translation.probes.origin[0], np.arange(len(samples))
+    probes, numbers = translation.probes, np.arange(len(samples))
     longest = max(map(len, samples))
-    moving = np.column_stack([np.resize(positions, longest) for positions in samples])
-    # People's own values may lie outside the bounds, where other features can be set.
-    moving = np.vstack([moving, translation.probes.origin])
-    still = _features_at(translation, origin[None, :])
+    states = np.column_stack([np.resize(positions, longest) for positions in samples])
+    # People's own values may be none that advice gives, and may set other features.
+    rows = np.r_[np.zeros(longest, dtype=int), np.arange(len(probes))]
+    moving = probes.write(rows, np.vstack([states, probes.origin]))
+    resting = {name: values.take(0 * rows) for name, values in probes.columns.items()}
+    still = _features_at(translation, probes.origin[:1])
 
-    def affected(levers: np.ndarray) -> np.ndarray:
-        seen = _features_at(translation, np.where(levers, moving, origin))
+    def affected(chosen: np.ndarray) -> np.ndarray:
+        names = (name for j in np.flatnonzero(chosen) for name in probes.rules.levers[j].columns)
+        seen = _features_of(translation, resting | {name: moving[name] for name in names})
         return np.asarray(~np.isclose(seen, still, rtol=1e-12, atol=0, equal_nan=True).all(axis=0))
 
     owners = np.zeros(still.shape[1], dtype=int)
     for bit in 2 ** np.arange(max(1, (len(samples) - 1).bit_length())):
         on, off = affected(numbers & bit > 0), affected(numbers & bit == 0)
         if (on & off).any():
-            raise Untranslatable
+            raise Untranslatable(_MIXES)
         owners += bit * on
     return np.where(on | off, owners, -1)
 
@@ -120,16 +130,24 @@ def _measure(
     states = np.tile(origin, (longest, 1))
     for j, positions in enumerate(wanted):
         states[: len(positions), j] = positions
-    n_features = sum(part.n_features for part in translation.parts)
+    n_features = translation.n_features
     unowned = np.setdiff1d(np.arange(n_features), np.concatenate(features))
     values: list[list[np.ndarray]] = [[] for _ in wanted]
     size = max(1, _CELLS_PER_CALL // n_features)
     for start in range(0, longest, size):
         seen = _features_at(translation, np.vstack([origin, states[start : start + size]]))
         if not np.allclose(seen[:, unowned], seen[0, unowned], equal_nan=True):
-            raise Untranslatable
+            raise Untranslatable(_MIXES)
         for j, positions in enumerate(wanted):
             values[j].append(seen[1 : 1 + max(0, len(positions) - start), features[j]])
     return [
         LeverTable(*table) for table in zip(features, wanted, map(np.vstack, values), strict=True)
     ]
+
+
+def owners_of(tables: list[LeverTable], n_features: int) -> sparse.csr_array:
+    """Return a matrix of levers by features, with a 1 where the feature is that lever's."""
+    owners = sparse.lil_array((len(tables), n_features))
+    for lever, table in enumerate(tables):
+        owners[lever, table.features] = 1
+    return owners.tocsr()

@@ -14,11 +14,10 @@ class Forest(NamedTuple):
     roots: np.ndarray
     nodes: np.ndarray  # FEATURE is -1 at a leaf, and LEVER where no lever moves the feature
     thresholds: np.ndarray  # NaN at a split on categories
-    # From a node's RULE on, whether these go left: a gap, an unlisted code, then (after the number
+    # From a node's RULE on, whether these go left: NaN, an unlisted code, then (after the number
     # of codes) each code.
     rules: np.ndarray
     leads: np.ndarray  # (nodes, rivals)
-    constant: np.ndarray
     cuts: np.ndarray
     depth: int
 
@@ -35,6 +34,9 @@ class Grid(NamedTuple):
     values: np.ndarray
     unit_cost: np.ndarray
     ordered: np.ndarray
+    added: (
+        np.ndarray
+    )  # (cells, rivals): what a cell adds to the leads beside the trees; or no cells
 
 
 class People(NamedTuple):
@@ -45,6 +47,8 @@ class People(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     max_changes: int
+    base: np.ndarray  # (rows, rivals): each row's leads, less what the trees add
+    added: np.ndarray  # (rows, levers, rivals): the part of `base` that `Grid.added` replaces
 
 
 @njit(cache=True, inline="always")
@@ -80,8 +84,11 @@ def side_at(nodes: np.ndarray, cuts: np.ndarray, node: int, cell: int) -> tuple[
 
 
 @njit(cache=True)
-def place(grid: Grid, features: np.ndarray, state: np.ndarray, origin: np.ndarray) -> None:
-    """Write a state's changes into a row of features."""
+def place(grid: Grid, people: People, row: int, state: np.ndarray, leads: np.ndarray) -> np.ndarray:
+    """Return a state's features, and set its leads but for what the trees add."""
+    features, origin = people.features[row].copy(), people.origin[row]
+    for rival in range(len(leads)):
+        leads[rival] = people.base[row, rival]
     for lever in range(len(state)):
         if state[lever] != origin[lever]:
             cell = cell_at(grid.first, grid.start[lever], grid.start[lever + 1], state[lever])
@@ -92,6 +99,9 @@ def place(grid: Grid, features: np.ndarray, state: np.ndarray, origin: np.ndarra
             at = grid.value_start[lever] + (cell - grid.start[lever]) * count
             for k in range(count):
                 features[grid.features[begin + k]] = grid.values[at + k]
+            for rival in range(len(leads) if len(grid.added) else 0):
+                leads[rival] += grid.added[cell, rival] - people.added[row, lever, rival]
+    return features
 
 
 @njit(cache=True, inline="always")
@@ -105,15 +115,13 @@ def margin_of(leads: np.ndarray) -> float:
 
 
 @njit(cache=True)
-def leads_at(forest: Forest, features: np.ndarray, leads: np.ndarray) -> None:
+def add_trees(forest: Forest, features: np.ndarray, leads: np.ndarray) -> None:
     nodes, thresholds, rules, leaf_leads = (
         forest.nodes,
         forest.thresholds,
         forest.rules,
         forest.leads,
     )
-    for rival in range(len(leads)):
-        leads[rival] = forest.constant[rival]
     for node in forest.roots:
         while nodes[node, FEATURE] >= 0:
             left = goes_left(
@@ -129,11 +137,9 @@ def score(
     forest: Forest, grid: Grid, people: People, rows: np.ndarray, states: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the leads and the margin of each state."""
-    leads, margins = np.empty((len(rows), len(forest.constant))), np.empty(len(rows))
+    leads, margins = np.empty((len(rows), people.base.shape[1])), np.empty(len(rows))
     for k in range(len(rows)):
-        own = people.features[rows[k]].copy()
-        place(grid, own, states[k], people.origin[rows[k]])
-        leads_at(forest, own, leads[k])
+        add_trees(forest, place(grid, people, rows[k], states[k], leads[k]), leads[k])
         margins[k] = margin_of(leads[k])
     return leads, margins
 

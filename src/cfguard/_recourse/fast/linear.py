@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import optimize, sparse
 
 from cfguard._constraints.levers import Amount, Lever
-from cfguard._recourse.fast.cells import SAMPLES, LeverTable, refine, tabulate
+from cfguard._recourse.fast.cells import SAMPLES, LeverTable, owners_of, refine, tabulate
 from cfguard._recourse.fast.knapsack import Effects, close_gaps
 from cfguard._recourse.fast.lookup import Lookup
 from cfguard._recourse.fast.translation import Translation
@@ -29,21 +29,18 @@ class LinearPath:
 
     @classmethod
     def build(cls, translation: Translation) -> "LinearPath":
-        weights = linalg.block_diag(*(p.reading.weights @ p.rivals for p in translation.parts))
+        weights = translation.weights
         constant = translation.calibrate(lambda features: features @ weights)
         tables = refine(translation, tabulate(translation), _bins_differ)
         levers = translation.probes.rules.levers
-        owners = sparse.lil_array((len(tables), len(weights)))
-        for lever, table in enumerate(tables):
-            owners[lever, table.features] = 1
         lines = [_is_line(lever, table) for lever, table in zip(levers, tables, strict=True)]
         effects = tuple(_effects(translation.probes, tables, lines, column) for column in weights.T)
         rough = any(
             ((np.diff(table.positions) > 1) & ~_straight(lever, table)).any()
             for lever, table in zip(levers, tables, strict=True)
         )
-        lookup = Lookup(translation, _bins_differ, _straight)
-        return cls(lookup, weights, constant, owners.tocsr(), effects, rough)
+        owners = owners_of(tables, len(weights))
+        return cls(linear_lookup(translation), weights, constant, owners, effects, rough)
 
     def solve(self, problem: Problem) -> Solution:
         features = self.lookup.features(problem)
@@ -71,7 +68,11 @@ class LinearPath:
             states[row], proved[row] = self._solve_for_all(
                 problem, row, current[:, row], gaps[:, row]
             )
-        return Solution(states, proved & self.lookup.translation.is_monotone)
+        # Between the samples of a curved transform there may be an answer.
+        rows = np.flatnonzero(proved & (not self.rough))
+        proved[:] = False
+        proved[rows] = self.lookup.translation.can_prove(problem.take(rows), -gaps.T[rows])
+        return Solution(states, proved)
 
     def _beats_others(
         self,
@@ -131,6 +132,10 @@ class LinearPath:
         state, used = origin.copy(), on + further > 0
         state[levers[used]] = (first + way * further)[used]
         return state, False
+
+
+def linear_lookup(translation: Translation) -> Lookup:
+    return Lookup(translation, _bins_differ, _straight)
 
 
 def _runs(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cfguard._constraints.levers import Amount, Lever
-from cfguard._constraints.rules import MAX_LEVERS, Rules
+from cfguard._constraints.rules import MAX_LEVERS
 from cfguard._models.readers import Untranslatable
 from cfguard._recourse.fast.cells import Differ, LeverTable, refine, tabulate
 from cfguard._recourse.fast.translation import Translation
@@ -33,7 +33,7 @@ class Lookup:
             position = lever.locate(problem.columns)
             below = table.positions.searchsorted(position, side="right") - 1
             beyond = position - table.positions[below]
-            if not ((beyond == 0) | straight[below]).all():  # a gap, a new level or an extreme
+            if not ((beyond == 0) | straight[below]).all():  # NaN, a new level or an extreme
                 return self.translation.features(problem.columns)
             features[:, table.features] = table.values[below] + beyond[:, None] * slopes[below]
         return features
@@ -49,7 +49,15 @@ class Lookup:
         )
         if not (listed and self.translation.is_monotone and len(schema.columns) <= MAX_LEVERS):
             return None
-        rules = Rules(schema, replace(probes.rules.constraints, immutable=(), bounds={}, steps={}))
+        free = replace(
+            probes.rules.constraints,
+            immutable=(),
+            better="either",
+            bounds={},
+            max_move={},
+            steps={},
+        )
+        rules = replace(probes.rules, constraints=free)
         translation = replace(self.translation, probes=Problem.pose(rules, probes.columns, {}))
         try:
             tables = refine(translation, tabulate(translation), self.differ)

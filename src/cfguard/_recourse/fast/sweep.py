@@ -42,7 +42,7 @@ def sweep(
     strides: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the best moves' positions and margins. `only` names a state's lever, or is -1."""
-    n_levers, n_rivals = states.shape[1], len(forest.constant)
+    n_levers, n_rivals = states.shape[1], people.base.shape[1]
     positions = np.zeros((len(rows), n_levers, BARGAINS + len(strides)))
     margins = np.full(positions.shape, -np.inf)
     differences = np.zeros((len(grid.first) + n_levers, n_rivals))
@@ -51,12 +51,12 @@ def sweep(
     turns, seen = np.empty(forest.depth + 1, dtype=np.int32), np.empty(n_levers, dtype=np.int32)
     leads = np.empty(n_rivals)
     for k in range(len(rows)):
-        state, origin, own = states[k], people.origin[rows[k]], people.features[rows[k]].copy()
-        place(grid, own, state, origin)
+        state = states[k]
+        own = place(grid, people, rows[k], state, leads)
         _affordable(grid, people, rows[k], state, limit[k], only[k], window, cells)
         _walk(forest, own, cells, differences, leads, stack, turns, seen)
         best = positions[k], margins[k]
-        _pick(grid, state, origin, window, cells, differences, leads, strides, best)
+        _pick(grid, people, rows[k], state, window, cells, differences, leads, strides, best)
     return positions, margins
 
 
@@ -108,7 +108,7 @@ def _walk(
     turns: np.ndarray,
     seen: np.ndarray,
 ) -> None:
-    """Set the state's leads, and add to `differences`, where a cell lies at cell + lever."""
+    """Add the trees to the state's leads, and to `differences`, where a cell lies at cell + lever."""
     nodes, thresholds, rules, cuts, leaf_leads = (
         forest.nodes,
         forest.thresholds,
@@ -116,8 +116,6 @@ def _walk(
         forest.cuts,
         forest.leads,
     )
-    for rival in range(len(leads)):
-        leads[rival] = forest.constant[rival]
     seen[:] = -1
     for root in forest.roots:
         home, n_turns = root, 0
@@ -169,8 +167,9 @@ def _walk(
 @njit(cache=True)
 def _pick(
     grid: Grid,
+    people: People,
+    row: int,
     state: np.ndarray,
-    origin: np.ndarray,
     window: np.ndarray,
     cells: np.ndarray,
     differences: np.ndarray,
@@ -180,12 +179,19 @@ def _pick(
 ) -> None:
     """Add up the differences, keep each lever's best moves, and leave `differences` at zero."""
     first, last, now = grid.first, grid.last, margin_of(leads)
+    origin, added, adds = people.origin[row], grid.added, len(grid.added) > 0
     (positions, margins), running, prices = best, np.empty(len(leads)), np.empty(len(strides))
+    totals = np.empty(len(leads))
     for lever in range(len(state)):
         if cells[lever, 0] > cells[lever, 1]:
             continue
         for rival in range(len(leads)):
             running[rival] = leads[rival]
+        if adds:  # take out what the lever adds where it stands
+            at = cell_at(first, grid.start[lever], grid.start[lever + 1], state[lever])
+            stays = state[lever] == origin[lever]
+            for rival in range(len(leads)):
+                running[rival] -= people.added[row, lever, rival] if stays else added[at, rival]
         prices[:] = np.inf
         ordered, own, margin = grid.ordered[lever], origin[lever], now
         spent = abs(state[lever] - own) if ordered else 1.0 * (state[lever] != own)
@@ -196,7 +202,11 @@ def _pick(
                 if differences[cell + lever, rival] != 0:
                     running[rival] += differences[cell + lever, rival]
                     differences[cell + lever, rival], changed = 0, True
-            if changed:
+            if adds:
+                for rival in range(len(leads)):
+                    totals[rival] = running[rival] + added[cell, rival]
+                margin = margin_of(totals)
+            elif changed:
                 margin = margin_of(running)
             if margin <= min(now + 1e-10, 0.0):
                 continue

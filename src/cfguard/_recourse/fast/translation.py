@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from cfguard._models.model import Model
 from cfguard._models.parts import Cutoff
@@ -26,6 +27,7 @@ class Part:
     model: Model
     reading: Reading
     rivals: np.ndarray
+    constant: np.ndarray
     probe_leads: np.ndarray
     n_features: int
 
@@ -39,7 +41,7 @@ class Translation:
     def of(cls, models: Sequence[Model], favorable_label: Any, probes: Problem) -> "Translation":
         parts = tuple(_translate(model, favorable_label, probes) for model in models)
         if len({part.reading.weights is None for part in parts}) > 1:
-            raise Untranslatable
+            raise Untranslatable("its fits are of different kinds")
         return cls(parts, probes)
 
     @property
@@ -50,6 +52,29 @@ class Translation:
     def is_monotone(self) -> bool:
         """Whether the preprocessing is understood well enough to prove advice impossible."""
         return all(is_monotone(part.model.parts.steps) for part in self.parts)
+
+    @property
+    def n_features(self) -> int:
+        return sum(part.n_features for part in self.parts)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """What each feature adds to each lead, for linear models."""
+        return linalg.block_diag(*(part.reading.weights @ part.rivals for part in self.parts))
+
+    @property
+    def zero_is_missing(self) -> bool:
+        return any(p.reading.zero_is_missing or p.reading.absent_is_missing for p in self.parts)
+
+    def can_prove(self, problem: Problem, leads: np.ndarray) -> np.ndarray:
+        """Whether a proof counts, given the leads that it assumed for each person's own row."""
+        if not (self.is_monotone and len(problem)):
+            return np.zeros(len(problem), dtype=bool)
+        frame = frame_of(problem.columns)
+        real = np.hstack(
+            [p.reading.scores(p.model.transform(frame)) @ p.rivals + p.constant for p in self.parts]
+        )
+        return np.isclose(leads, real, rtol=TOLERANCE, atol=TOLERANCE).all(axis=1)
 
     def features(self, rows: Columns) -> np.ndarray:
         """Preprocess rows for each model, side by side."""
@@ -63,16 +88,17 @@ class Translation:
         lacking = real - leads_of(self.features(self.probes.columns))
         constant = np.median(lacking, axis=0)
         if not np.abs(lacking - constant).max() <= TOLERANCE * max(1, np.abs(real).max()):
-            raise Untranslatable
+            raise Untranslatable("its scores are not the sum of its trees or coefficients")
         return np.asarray(constant)
 
 
 def _translate(model: Model, favorable_label: Any, probes: Problem) -> Part:
-    reading, frame = read(model.parts.classifier), frame_of(probes.columns)
+    frame = frame_of(probes.columns)
     accepted = verdicts_on_probes(model, frame, favorable_label)
     if accepted is None or model.classes is None:
         raise Untranslatable("it fails on made-up rows")
     transformed = model.transform(frame)
+    reading = read(model.parts.classifier, transformed)
     scores = reading.scores(transformed)
     favorable = favorable_index(model.classes, favorable_label)
     cutoffs: Sequence[Cutoff | None] = model.parts.cutoffs(model.classes, favorable_label)
@@ -80,5 +106,7 @@ def _translate(model: Model, favorable_label: Any, probes: Problem) -> Part:
         rivals, constant = reading.leads(transformed, len(model.classes), favorable, cutoff)
         leads = scores @ rivals + constant
         if ((leads > 0).all(axis=1) == accepted).all():
-            return Part(model, reading, rivals, leads, reading.matrix(transformed).shape[1])
+            return Part(
+                model, reading, rivals, constant, leads, reading.matrix(transformed).shape[1]
+            )
     raise Untranslatable("its decisions don't follow from its scores")

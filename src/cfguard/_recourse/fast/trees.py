@@ -28,34 +28,35 @@ class TreePath:
     lookup: Lookup
     forest: Forest
     grid: Grid
+    constant: np.ndarray
     name = "trees"
     rough = False
 
     @classmethod
     def build(cls, translation: Translation) -> "TreePath":
-        forest = _flatten(translation)
-        differ = partial(_cross_an_edge, _edges(forest))
-        tables = refine(translation, tabulate(translation), differ)
-        grid = _grid(translation.probes, tables, [differ(t.features, t.values) for t in tables])
-        forest = _with_cuts(forest, grid, tables, sum(p.n_features for p in translation.parts))
-        probes, rows = translation.probes, np.arange(len(translation.probes))
-        constant = translation.calibrate(
-            lambda features: flat.score(
-                forest, grid, _people(probes, features), rows, probes.origin
-            )[0]
-        )
-        lookup = Lookup(translation, differ, partial(_within_a_cell, differ))
-        return cls(lookup, forest._replace(constant=constant), grid)
+        forest = flatten(translation)
+        lookup = tree_lookup(translation, forest)
+        tables = refine(translation, tabulate(translation), lookup.differ)
+        crossings = [lookup.differ(table.features, table.values) for table in tables]
+        grid = grid_of(translation.probes, tables, crossings, np.empty((0, 0)))
+        forest = with_cuts(forest, grid, tables, translation.n_features)
+        return cls(lookup, forest, grid, tree_constant(translation, forest, grid))
 
     def solve(self, problem: Problem) -> Solution:
-        states, proved = search(Sweeper(self, problem), problem)
-        return Solution(states, proved & self.lookup.translation.is_monotone)
+        people = pack_people(problem, self.lookup.features(problem), self.constant)
+        states, proved = search(Sweeper(self.forest, self.grid, people, problem), problem)
+        rows = np.flatnonzero(proved)
+        leads = flat.score(self.forest, self.grid, people, rows, problem.origin[rows])[0]
+        proved[rows] = self.lookup.translation.can_prove(problem.take(rows), leads)
+        return Solution(states, proved)
 
 
+@dataclass(frozen=True)
 class Sweeper:
-    def __init__(self, path: TreePath, problem: Problem) -> None:
-        self.forest, self.grid, self.problem = path.forest, path.grid, problem
-        self.people = _people(problem, path.lookup.features(problem))
+    forest: Forest
+    grid: Grid
+    people: People
+    problem: Problem
 
     def margins(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
         return flat.score(self.forest, self.grid, self.people, rows, states)[1]
@@ -71,6 +72,8 @@ class Sweeper:
 
     def exhaust(self, rows: np.ndarray, best: Best) -> np.ndarray:
         problem, complete = self.problem, np.zeros(len(rows), dtype=bool)
+        if len(self.grid.added):  # branch and bound knows the trees only
+            return complete
         small = len(self.forest.roots) * len(self.forest.nodes) <= IMPROVE_SIZE
         budget = np.where(np.isinf(best.cost[rows]), RESCUE_BUDGET, IMPROVE_BUDGET * small)
         if len(rows := rows[budget > 0]):
@@ -90,15 +93,38 @@ class Sweeper:
         )
 
 
-def _people(problem: Problem, features: np.ndarray) -> People:
-    return People(features, problem.origin, problem.low, problem.high, problem.max_changes)
+def pack_people(
+    problem: Problem, features: np.ndarray, base: np.ndarray, added: np.ndarray | None = None
+) -> People:
+    base = np.broadcast_to(base, (len(problem), base.shape[-1])).copy()
+    added = np.empty((0, 0, 0)) if added is None else added
+    room = (problem.origin, problem.low, problem.high, problem.max_changes)
+    return People(features, *room, base, added)
 
 
-def _flatten(translation: Translation) -> Forest:
+def tree_lookup(translation: Translation, forest: Forest) -> Lookup:
+    differ = partial(_cross_an_edge, _edges(forest, translation.zero_is_missing))
+    return Lookup(translation, differ, partial(_within_a_cell, differ))
+
+
+def tree_constant(translation: Translation, forest: Forest, grid: Grid) -> np.ndarray:
+    """Return what the real model's leads have beside its trees, if that is a constant."""
+    probes, nothing = translation.probes, np.zeros(forest.leads.shape[1])
+
+    def leads_of(features: np.ndarray) -> np.ndarray:
+        people = pack_people(probes, features, nothing)
+        return flat.score(forest, grid, people, np.arange(len(probes)), probes.origin)[0]
+
+    return translation.calibrate(leads_of)
+
+
+def flatten(translation: Translation) -> Forest:
     """Put all models' trees into one forest, each on its own model's features and leads."""
     n_rivals = sum(part.rivals.shape[1] for part in translation.parts)
-    rules = [0, 0, 0, 1, 0, 0]  # numeric splits share two: gaps go right, and gaps go left
-    roots, nodes, thresholds, leads = [], [], [], []
+    rules = [0, 0, 0, 1, 0, 0]  # numeric splits share two: NaN goes right, and NaN goes left
+    # A linear model has no trees, so each list starts with an empty entry.
+    nodes, thresholds = [np.empty((0, 8), dtype=np.int32)], [np.empty(0)]
+    roots, leads = [], [np.empty((0, n_rivals))]
     n_nodes = first_feature = first_rival = 0
     for part in translation.parts:
         rivals = np.zeros((len(part.rivals), n_rivals))
@@ -130,23 +156,23 @@ def _flatten(translation: Translation) -> Forest:
         thresholds=np.concatenate(thresholds),
         rules=np.array(rules, dtype=np.int32),
         leads=np.vstack(leads),
-        constant=np.zeros(n_rivals),
         cuts=np.zeros(0, dtype=np.int32),
         depth=max(map(len, nodes)) // 2,
     )
 
 
-def _edges(forest: Forest) -> dict[int, np.ndarray]:
+def _edges(forest: Forest, zero_is_missing: bool) -> dict[int, np.ndarray]:
     """Return, for each feature, the values between which some tree may turn."""
     order = np.argsort(forest.nodes[:, flat.FEATURE], kind="stable")
     features, starts = np.unique(forest.nodes[order, flat.FEATURE], return_index=True)
     edges = {}
+    around_zero = [-np.finfo(float).tiny, 0.0] * zero_is_missing
     for feature, nodes in zip(features, np.split(order, starts[1:]), strict=True):
         thresholds = forest.thresholds[nodes]
         n_codes = forest.rules[forest.nodes[nodes, flat.RULE] + 2].max()
         between_codes = np.nextafter(np.arange(n_codes + bool(n_codes), dtype=float), -np.inf)
         edges[int(feature)] = np.unique(
-            np.r_[thresholds[~np.isnan(thresholds)], between_codes, np.inf]
+            np.r_[thresholds[~np.isnan(thresholds)], between_codes, around_zero, np.inf]
         )
     return edges
 
@@ -165,7 +191,9 @@ def _within_a_cell(differ: Differ, lever: Lever, table: LeverTable) -> np.ndarra
     return ~differ(table.features, table.values)
 
 
-def _grid(probes: Problem, tables: list[LeverTable], crossings: list[np.ndarray]) -> Grid:
+def grid_of(
+    probes: Problem, tables: list[LeverTable], crossings: list[np.ndarray], added: np.ndarray
+) -> Grid:
     cells = [t.take(np.r_[True, crossed]) for t, crossed in zip(tables, crossings, strict=True)]
     ends = [t.positions[np.r_[crossed, True]] for t, crossed in zip(tables, crossings, strict=True)]
     return Grid(
@@ -178,10 +206,11 @@ def _grid(probes: Problem, tables: list[LeverTable], crossings: list[np.ndarray]
         values=np.concatenate([c.values.ravel() for c in cells]),
         unit_cost=probes.unit_cost,
         ordered=probes.ordered,
+        added=added,
     )
 
 
-def _with_cuts(forest: Forest, grid: Grid, tables: list[LeverTable], n_features: int) -> Forest:
+def with_cuts(forest: Forest, grid: Grid, tables: list[LeverTable], n_features: int) -> Forest:
     # The extra entry is what a leaf's feature of -1 reads.
     levers, slots = np.full(n_features + 1, -1), np.zeros(n_features, dtype=np.int64)
     monotone = np.zeros(n_features, dtype=bool)

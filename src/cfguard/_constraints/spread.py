@@ -1,0 +1,114 @@
+"""Where real people are in a column, found so that outliers and special codes don't move it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+# The scale is the span of the middle 90%, but no more than this many interquartile ranges. That is
+# what a lognormal amount has, so only a heavier tail is cut.
+MOST_QUARTILE_RANGES = 3.5
+# The range runs from the 1st to the 99th percentile, within this many scales of the quartiles.
+FENCE = 3
+STEPS_PER_SCALE = 30
+# Codes are a few repeated values, set apart by several times the spacing of the values beside them.
+MOST_CODES, FEWEST_REPEATS, ISOLATION = 5, 3, 5
+RARE_SHARE = 0.01
+_NO_ANSWER = {
+    "", "?", "-", "missing", "n/a", "na", "nan", "null", "other", "others", "undefined", "unknown",
+    "unspecified", "not stated", "not specified", "not available", "no answer", "refused",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Spread:
+    """An amount's usual size of change, its round step, and the range where real people are."""
+
+    scale: float = 1.0
+    step: float = 1.0
+    low: float = math.nan
+    high: float = math.nan
+    least: float = math.nan  # of all that are not codes
+    most: float = math.nan
+    special: tuple[float, ...] = ()
+
+    @classmethod
+    def learn(cls, numbers: np.ndarray, special: Sequence[float] | None) -> "Spread":
+        values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+        codes = tuple(_find_codes(values, counts) if special is None else special)
+        real = ~np.isin(values, codes)
+        values, counts = values[real], counts[real]
+        if not len(values):
+            return cls(special=codes)
+        low, near_low, lower, upper, near_high, high = quantiles(
+            values, counts, [0.01, 0.05, 0.25, 0.75, 0.95, 0.99]
+        ).tolist()
+        scale = min(near_high - near_low, MOST_QUARTILE_RANGES * (upper - lower) or math.inf)
+        if not scale:  # nearly everyone has one value, so see how far the others are from it
+            others = values != lower
+            typical = (
+                quantiles(values[others], counts[others], [0.5]) if others.any() else lower + 1
+            )
+            scale = abs(float(np.squeeze(typical)) - lower)
+        low, high = max(low, lower - FENCE * scale), min(high, upper + FENCE * scale)
+        extremes = float(values[0]), float(values[-1])
+        return cls(scale, _round_step(scale, values), low, high, *extremes, codes)
+
+
+def quantiles(values: np.ndarray, counts: np.ndarray, shares: Any) -> np.ndarray:
+    """Return quantiles of rising values that occur `counts` times. Each is one of the values."""
+    return np.asarray(np.quantile(values, shares, weights=counts, method="inverted_cdf"))
+
+
+def common_levels(values: pd.Series) -> tuple[Any, ...]:
+    """Return the levels that enough people have, and that say something about them."""
+    shares = values.value_counts(normalize=True, sort=False)
+    # Of hundreds of levels, even a usual one has less than 1%.
+    common = shares[shares >= min(RARE_SHARE, 0.25 / max(len(shares), 1))]
+    return tuple(level for level in common.index.tolist() if not is_no_answer(level))
+
+
+def is_no_answer(level: Any) -> bool:
+    return isinstance(level, str) and level.strip(" ()<>").lower().replace("_", " ") in _NO_ANSWER
+
+
+def _round_step(scale: float, values: np.ndarray) -> float:
+    """Return 1, 2 or 5 times a power of ten, and a multiple of any unit that all values share."""
+    most = scale / STEPS_PER_SCALE
+    power = math.floor(math.log10(most))
+    step = max(
+        size for digit in (1, 2, 5) if (size := float(f"{digit}e{power}")) <= most * 1.000001
+    )
+    if not ((values == np.round(values)).all() and np.abs(values).max() < 2**53):
+        return step
+    unit = max(int(np.gcd.reduce(values.astype(np.int64))), 1)
+    return float(unit * max(1, round(step / unit)))
+
+
+def _find_codes(values: np.ndarray, counts: np.ndarray) -> list[float]:
+    """Find the isolated values at either end. 0 is an amount, however far from the others."""
+    at_bottom = _isolated(values, counts)
+    at_top = _isolated(-values[at_bottom:][::-1], counts[at_bottom:][::-1])
+    negatives = int((values < 0).sum())
+    # Bureaus mark "no record" by a small negative number, also in a column of large amounts.
+    if at_bottom < negatives <= min(MOST_CODES, len(values) - MOST_CODES - 1):
+        apart = values[negatives] - values[negatives - 1] > 2 * np.diff(values[negatives:]).min()
+        if apart and counts[:negatives].mean() >= FEWEST_REPEATS:
+            at_bottom = negatives
+    codes = np.r_[values[:at_bottom], values[len(values) - at_top :]]
+    return list(codes[codes != 0].tolist())
+
+
+def _isolated(values: np.ndarray, counts: np.ndarray) -> int:
+    """Count the lowest values that stand apart from the others."""
+    spacing = np.diff(values[: 2 * MOST_CODES + 1])
+    for size in range(min(MOST_CODES, len(values) - 3), 0, -1):
+        is_apart = spacing[size - 1] >= ISOLATION * spacing[size : size + MOST_CODES].max()
+        if is_apart and counts[:size].sum() >= FEWEST_REPEATS * size:
+            lower, upper = quantiles(values[size:], counts[size:], [0.25, 0.75])
+            if spacing[size - 1] >= (upper - lower) / 2:  # and not just a floor under dense values
+                return size
+    return 0

@@ -1,0 +1,349 @@
+"""Fitting the trend, and finding which way each column is better.
+
+The trend is a logistic regression on ramps between quantiles and on indicators of levels. It is
+fitted once without restraint. All else is read from the normal approximation around that fit:
+
+1. Columns are dropped one by one until all that are left matter given the others (backward
+   elimination). So of two twins one stays, and noise goes. As on a scorecard, a column also goes
+   if its slope contradicts its own clear correlation with the outcome.
+2. A column that is left is better in the direction of its slope.
+3. The others keep a term only if their shape matters, as a U does.
+4. The ramps of a column with a direction are held to that sign, by the least change to the fit.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, optimize, special
+
+from cfguard._constraints.kinds import Kinds
+from cfguard._constraints.relations import Derived, Ratio
+from cfguard._constraints.spread import Spread, quantiles
+from cfguard._constraints.trend import Term, Trend, level_numbers
+from cfguard._tables.columns import Columns, columns_of
+from cfguard._values import as_floats, as_python
+
+# The chance that any column without an effect is taken for one that has it.
+FALSE_LEVER_RATE = 0.05
+# A trend is clear from this rank correlation on, if it is significant.
+CLEAR = 0.04
+# The p-value that confirms, given the other columns, what a column clearly shows on its own.
+CONFIRMING = 0.05
+MOST_ROWS_PER_CLASS = 10_000
+MOST_COLUMNS = 300
+MOST_COEFFICIENTS = 600
+MOST_RAMPS = 6
+# A level with fewer rows has no indicator.
+FEWEST_ROWS = 5
+NEWTON_STEPS = 25
+
+
+@dataclass(frozen=True, eq=False)
+class _Basis:
+    """One column's part of the design matrix: its ramps, then its indicators."""
+
+    levels: tuple[Any, ...]
+    knots: np.ndarray
+    order: tuple[Any, ...] | None = None  # an ordinal column's levels, whose ranks the knots are
+
+    @property
+    def n_ramps(self) -> int:
+        return max(len(self.knots) - 1, 0)
+
+    @property
+    def width(self) -> int:
+        return self.n_ramps + len(self.levels)
+
+    def design(self, values: Any) -> np.ndarray:
+        """Return a row per coefficient. Ramps run from -0.5 to 0.5, and are 0 at an indicator."""
+        if not self.n_ramps:
+            return level_numbers(values, self.levels) == np.arange(len(self.levels))[:, None]
+        numbers = as_floats(values) if self.order is None else _ranks(values, self.order)
+        marked = np.array(
+            [np.isnan(numbers) if code is None else numbers == code for code in self.levels], bool
+        ).reshape(len(self.levels), len(numbers))
+        ramps = ((numbers - self.knots[:-1, None]) / np.diff(self.knots)[:, None]).clip(0, 1) - 0.5
+        ramps[:, marked.any(axis=0) | np.isnan(numbers)] = 0
+        return np.vstack([ramps, marked])
+
+    def term(self, coefficients: np.ndarray) -> Term:
+        rises, effects = np.split(coefficients, [self.n_ramps])
+        heights = np.r_[0, rises.cumsum()][: len(self.knots)] - rises.sum() / 2
+        if self.order is None:
+            return Term(self.levels, effects, self.knots, heights)
+        by_rank = np.interp(np.arange(len(self.order)), self.knots, heights)
+        return Term((*self.order, *self.levels), np.r_[by_rank, effects], np.empty(0), np.empty(0))
+
+
+@dataclass(frozen=True, eq=False)
+class TrendFit:
+    """A trend, with what is needed at fit only."""
+
+    trend: Trend
+    # 1 or -1 for an amount or an order. 1 for a category whose levels differ. Absent if unclear.
+    directions: dict[Hashable, int]
+    # Columns with a clear trend of their own, which the other columns may account for.
+    reserve: frozenset[Hashable]
+    bases: Mapping[Hashable, _Basis]
+    covariance: np.ndarray
+
+    def standard_errors(self, rows: Columns) -> np.ndarray:
+        design = _design(self.bases, rows)
+        return np.sqrt((self.covariance.astype(np.float32) @ design * design).sum(axis=0).clip(0))
+
+
+def fit_trend(
+    kinds: Kinds,
+    spreads: Mapping[Hashable, Spread],
+    table: pd.DataFrame,
+    favorable: np.ndarray,
+    weights: np.ndarray,
+) -> TrendFit:
+    sample, offset = _balanced_sample(favorable, weights)
+    rows, y = columns_of(table.iloc[sample]), favorable[sample]
+    weights = weights[sample] / weights[sample].mean()
+
+    # A ratio would take the credit from the columns that a person changes in order to move it.
+    ratios = {r.column for r in kinds.constraints.relations if isinstance(r, Derived | Ratio)}
+    names = [n for n, c in kinds.schema.columns.items() if c.kind != "other" and n not in ratios]
+    room = max(1, MOST_COEFFICIENTS // max(min(len(names), MOST_COLUMNS), 1))
+    bases = {name: _basis(kinds, spreads.get(name), name, rows, room) for name in names}
+    bases = {name: basis for name, basis in bases.items() if basis.width}
+    alone = {name: _alone(basis, rows[name], y, weights) for name, basis in bases.items()}
+    bar = FALSE_LEVER_RATE / max(len(bases), 1)
+    given = {name: way for name in bases if (way := _given_direction(kinds, name))}
+    strongest = sorted(bases, key=lambda name: (name not in given, alone[name].p_value))[
+        :MOST_COLUMNS
+    ]
+    bases = {name: basis for name, basis in bases.items() if name in set(strongest)}
+
+    coefficients, hessian = _logistic(_design(bases, rows), y, weights)
+    blocks = _blocks({name: basis.width for name, basis in bases.items()}, start=1)
+
+    clear = {name for name, own in alone.items() if own.p_value < bar and own.correlation > CLEAR}
+    strict = min(bar, special.chdtrc(1, CLEAR**2 * len(y)))
+    contradicted = set()
+
+    def doubt_of_slope(name: Hashable, slope: float, p_value: float) -> float:
+        own = alone[name]
+        contradicted.discard(name)
+        if bases[name].n_ramps and own.p_value < bar and own.slope * slope < 0:
+            if p_value < CONFIRMING:
+                contradicted.add(name)
+            return 2 + p_value
+        return p_value / (CONFIRMING if name in clear else strict)
+
+    shapes = {name: own.rises if name in clear else None for name, own in alone.items()}
+    contrasts = {n: _contrast(bases[n], block, hessian, shapes[n]) for n, block in blocks.items()}
+    slopes = _eliminate(contrasts, coefficients, hessian, doubt_of_slope, keep=given)
+    if not slopes and strongest and alone[strongest[0]].p_value < bar:
+        # On a handful of rows, only a column's own test has any power.
+        slopes = {strongest[0]: alone[strongest[0]].slope}
+    reserve = frozenset((clear & bases.keys()) - slopes.keys() - contradicted)
+    slopes |= {name: alone[name].slope for name in bases if name in reserve}
+    directions = {n: int(np.sign(slope)) if bases[n].n_ramps else 1 for n, slope in slopes.items()}
+    covariance = linalg.inv(hessian)
+    for name, way in list(directions.items()):
+        ramps = slice(blocks[name].start, blocks[name].start + bases[name].n_ramps)
+        if bases[name].n_ramps and _turns_back(
+            coefficients[ramps] * way, covariance[ramps, ramps], bar
+        ):
+            del directions[name]
+    directions |= given
+
+    whole = {name: np.eye(len(hessian))[block] for name, block in blocks.items()}
+    kept = _eliminate(
+        whole,
+        coefficients,
+        hessian,
+        lambda *test: test[2] / CONFIRMING,
+        directions.keys() - reserve,
+    )
+    bases = {name: bases[name] for name in kept}
+    used = np.concatenate([[0], *(np.arange(len(hessian))[blocks[name]] for name in kept)])
+    pull, hessian = (hessian @ coefficients)[used], hessian[np.ix_(used, used)]
+    blocks = _blocks({name: basis.width for name, basis in bases.items()}, start=1)
+
+    signs = np.zeros(len(used))
+    for name, block in blocks.items():
+        if kinds.constraints.better_of(name) != "either":
+            signs[block.start : block.start + bases[name].n_ramps] = directions.get(name, 0)
+    coefficients = _with_signs(np.linalg.solve(hessian, pull), hessian, signs)
+    terms = {name: bases[name].term(coefficients[block]) for name, block in blocks.items()}
+    trend = Trend(float(coefficients[0] + offset), terms)
+    return TrendFit(trend, directions, reserve, bases, linalg.inv(hessian))
+
+
+def _blocks(widths: Mapping[Hashable, int], start: int = 0) -> dict[Hashable, slice]:
+    ends = np.cumsum([start, *widths.values()]).tolist()
+    return {name: slice(*span) for name, *span in zip(widths, ends, ends[1:], strict=False)}
+
+
+def _balanced_sample(favorable: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """Sample each class apart, since the rare one tells most. Also return the log-odds lost."""
+    rng = np.random.default_rng(0)
+    classes = [np.flatnonzero((favorable == side) & (weights > 0)) for side in (False, True)]
+    kept = [rng.permutation(rows)[:MOST_ROWS_PER_CLASS] for rows in classes]
+    thinned = [max(len(rows) / MOST_ROWS_PER_CLASS, 1) for rows in classes]
+    return np.sort(np.concatenate(kept)), float(np.log(thinned[1] / thinned[0]))
+
+
+def _given_direction(kinds: Kinds, name: Hashable) -> int:
+    is_ordered = kinds.is_amount(name) or name in kinds.orders
+    return is_ordered * {"higher": 1, "lower": -1}.get(kinds.constraints.better_of(name) or "", 0)
+
+
+def _ranks(values: Any, order: tuple[Any, ...]) -> np.ndarray:
+    places = level_numbers(values, order)
+    return np.where(places < 0, np.nan, places)
+
+
+def _basis(kinds: Kinds, spread: Spread | None, name: Hashable, rows: Columns, room: int) -> _Basis:
+    order = kinds.orders.get(name)
+    if order is None and not kinds.is_amount(name):
+        if kinds.schema.columns[name].levels is None:  # names or IDs, which the model mustn't hold
+            return _Basis((), np.empty(0))
+        counts = pd.Series(rows[name]).value_counts(dropna=False, sort=False)
+        counts = counts[counts >= min(FEWEST_ROWS, counts.sum() / 10)]
+        levels = sorted(map(as_python, counts.index), key=str)
+        size = dict(zip(map(as_python, counts.index), counts, strict=True))
+        return _Basis(tuple(sorted(levels, key=lambda v: -size[v])[: 5 * room]), np.empty(0))
+    numbers = kinds.numbers(name, rows)
+    codes = spread.special if spread and order is None else ()
+    levels = [*codes, *[None] * bool(np.isnan(numbers).any())]
+    values, counts = np.unique(
+        numbers[np.isfinite(numbers) & ~np.isin(numbers, codes)], return_counts=True
+    )
+    if len(values) < 2:
+        return _Basis((), np.empty(0))
+    # A value that most people have would otherwise take all the knots.
+    capped = np.minimum(counts, max((counts.sum() - counts.max()) / 4, 1))
+    knots = quantiles(values, capped, np.linspace(0.01, 0.99, min(room, MOST_RAMPS) + 1))
+    return _Basis(tuple(levels), np.unique(knots), order)
+
+
+def _design(bases: Mapping[Hashable, _Basis], rows: Columns) -> np.ndarray:
+    """Return a row per coefficient, the intercept's first, and a column per person."""
+    ones = np.ones(len(next(iter(rows.values()))))
+    blocks = [basis.design(rows[name]) for name, basis in bases.items()]
+    return np.vstack([ones, *blocks], dtype=np.float32)
+
+
+class _Alone(NamedTuple):
+    """What a column shows of the outcome on its own."""
+
+    slope: float
+    p_value: float
+    correlation: float  # its size
+    rises: np.ndarray  # how much each ramp goes the way of the slope
+
+
+def _alone(basis: _Basis, values: Any, y: np.ndarray, weights: np.ndarray) -> _Alone:
+    """Apply the score test: to the rank for an amount, and to all levels for a category."""
+    design = basis.design(values)[: basis.n_ramps or None]
+    design = design - np.average(design, axis=1, weights=weights)[:, None]
+    rate = np.average(y, weights=weights)
+    scores = design @ (weights * (y - rate))
+    variance = (design * weights**2) @ design.T * rate * (1 - rate)
+    effects = np.linalg.solve(variance + np.eye(len(scores)) * 1e-6, scores)
+    if basis.n_ramps:
+        statistic, freedom = scores.sum() ** 2 / max(variance.sum(), 1e-12), 1
+    else:
+        statistic, freedom = scores @ effects, max(len(scores) - 1, 1)
+    statistic = max(statistic, 0)
+    p_value = float(special.chdtrc(freedom, statistic))
+    return _Alone(
+        float(scores.sum()),
+        p_value,
+        np.sqrt(statistic / len(y)),
+        (effects * np.sign(scores.sum())).clip(min=0),
+    )
+
+
+def _logistic(design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Fit by Newton's method, with a standard normal prior. Return coefficients and the Hessian."""
+    prior = np.r_[1e-2, np.ones(len(design) - 1)]
+    coefficients = np.zeros(len(design))
+    for _ in range(NEWTON_STEPS):
+        chances = special.expit((coefficients.astype(np.float32) @ design).astype(float))
+        scaled = design * np.sqrt(weights * chances * (1 - chances), dtype=np.float32)
+        hessian = (scaled @ scaled.T).astype(float) + np.diag(prior)
+        gradient = design @ (weights * (y - chances)).astype(np.float32) - prior * coefficients
+        step = np.linalg.solve(hessian, gradient)
+        coefficients += step
+        if step @ gradient < 1:  # the step was within one standard error
+            break
+    return coefficients, hessian
+
+
+def _contrast(
+    basis: _Basis, block: slice, hessian: np.ndarray, shape: np.ndarray | None
+) -> np.ndarray:
+    """Return the combinations of coefficients that are 0 for a column without an effect.
+
+    For an amount that is one slope: on the `shape` that it shows alone, or else on its rank.
+    """
+    contrast = np.zeros((1 if basis.n_ramps else basis.width, len(hessian)))
+    if basis.n_ramps:
+        ramps = slice(block.start, block.start + basis.n_ramps)
+        centered = (
+            hessian[ramps, ramps] - np.outer(hessian[0, ramps], hessian[0, ramps]) / hessian[0, 0]
+        )
+        rises = np.ones(basis.n_ramps) if shape is None else shape
+        contrast[0, ramps] = rises @ centered / (rises @ centered @ rises)
+    else:
+        contrast[:, block] = np.eye(basis.width)
+    return contrast
+
+
+def _eliminate(
+    contrasts: Mapping[Hashable, np.ndarray],
+    coefficients: np.ndarray,
+    hessian: np.ndarray,
+    doubt: Callable[[Hashable, float, float], float],
+    keep: Collection[Hashable],
+) -> dict[Hashable, float]:
+    """Drop the most doubtful column while any doubt is over 1, and return the others' slopes.
+
+    `doubt` gets a column, its slope and its p-value. Dropping one conditions the rest on its 0.
+    """
+    stacked = np.vstack([np.empty((0, len(coefficients))), *contrasts.values()])
+    values, variance = stacked @ coefficients, stacked @ np.linalg.solve(hessian, stacked.T)
+    left = _blocks({name: len(contrast) for name, contrast in contrasts.items()})
+
+    def test(name: Hashable) -> float:
+        own, spread = values[left[name]], variance[left[name], left[name]]
+        scaled = own / spread[0] if len(own) == 1 else np.linalg.solve(spread, own)
+        return doubt(name, own[0], special.chdtrc(len(own), own @ scaled))
+
+    while doubts := {name: test(name) for name in left if name not in keep}:
+        weakest = max(doubts, key=doubts.__getitem__)
+        if doubts[weakest] <= 1:
+            break
+        block = left.pop(weakest)
+        gain = np.linalg.solve(variance[block, block], variance[block]).T
+        values, variance = values - gain @ values[block], variance - gain @ variance[block]
+    return {name: float(values[block.start]) for name, block in left.items()}
+
+
+def _turns_back(rises: np.ndarray, covariance: np.ndarray, bar: float) -> bool:
+    """Whether a term clearly falls somewhere, and by about as much as it rises elsewhere."""
+    precision = linalg.inv(covariance)
+    rising = _with_signs(rises, precision, np.ones(len(rises)))
+    fall, rise = (each @ precision @ each for each in (rises - rising, rising))
+    return bool(special.chdtrc(2, fall) < bar and fall > rise / 2)
+
+
+def _with_signs(coefficients: np.ndarray, hessian: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """Return the nearest coefficients that have these signs. Its dual is a least squares problem."""
+    bound = np.flatnonzero(signs)
+    if (coefficients * signs >= 0).all():
+        return coefficients
+    root = linalg.cholesky(hessian)
+    pushes = linalg.solve_triangular(root, np.diag(signs)[:, bound], trans="T")
+    multipliers = optimize.nnls(pushes, -root @ coefficients, maxiter=50 * len(bound))[0]
+    moved = coefficients + linalg.solve_triangular(root, pushes @ multipliers)
+    return np.where(moved * signs < 0, 0.0, moved)

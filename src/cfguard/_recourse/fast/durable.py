@@ -1,0 +1,159 @@
+"""The fast path for durable advice, on linear models and tree ensembles alike.
+
+Each forecast is a multiple of the model's lead plus a sum over columns. So it is one more lead in
+the sweep: its leaves are the model's, scaled, and each position of a lever adds a number of its own.
+Every tabulated position is a cell, and a linear model is a forest without trees.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cfguard._recourse.fast import forest as flat
+from cfguard._recourse.fast.cells import owners_of, tabulate
+from cfguard._recourse.fast.forest import Forest, Grid, People
+from cfguard._recourse.fast.linear import linear_lookup
+from cfguard._recourse.fast.lookup import Lookup
+from cfguard._recourse.fast.translation import Translation
+from cfguard._recourse.fast.trees import (
+    Sweeper,
+    flatten,
+    grid_of,
+    pack_people,
+    tree_constant,
+    tree_lookup,
+    with_cuts,
+)
+from cfguard._recourse.outlook import OPTIMISM, Outlook
+from cfguard._recourse.problem import Problem
+from cfguard._recourse.search import search
+
+
+@dataclass(frozen=True)
+class DurablePath:
+    """Its leads are those of all models, then each forecast on each of the anchor's leads."""
+
+    lookup: Lookup
+    forest: Forest
+    grid: Grid
+    constant: np.ndarray
+    weights: np.ndarray  # (features, leads); 0 for trees
+    owners: sparse.csr_array  # (levers, features)
+    on_trend: np.ndarray  # each lead's multiple of the trend
+    forecast_of: np.ndarray  # (forecasts, leads): 1 where the lead is that forecast
+
+    @property
+    def name(self) -> str:
+        return "linear" if self.lookup.translation.is_linear else "trees"
+
+    @classmethod
+    def build(cls, translation: Translation, outlook: Outlook) -> "DurablePath":
+        """The anchor, which the forecasts start from, is the last of the translated models."""
+        probes, forest, tables = translation.probes, flatten(translation), tabulate(translation)
+        everywhere = [np.ones(len(table.positions) - 1, dtype=bool) for table in tables]
+        grid = grid_of(probes, tables, everywhere, np.empty((0, 0)))
+        forest = with_cuts(forest, grid, tables, translation.n_features)
+        n_own, n_anchored = forest.leads.shape[1], translation.parts[-1].rivals.shape[1]
+        if translation.is_linear:
+            lookup, weights = linear_lookup(translation), translation.weights
+            constant = translation.calibrate(lambda features: features @ weights)
+        else:
+            lookup = tree_lookup(translation, forest)
+            weights = np.zeros((translation.n_features, n_own))
+            constant = tree_constant(translation, forest, grid)
+
+        own, forecasts = np.eye(n_own), np.eye(len(outlook.intercepts))
+        forecast_of = np.hstack(
+            [np.zeros((len(forecasts), n_own)), forecasts.repeat(n_anchored, 1)]
+        )
+        anchored = np.kron(outlook.on_margin, own[:, -n_anchored:])
+        extend = np.hstack([own / outlook.margin_unit, anchored])
+        weights, on_trend = weights @ extend, outlook.on_trend @ forecast_of
+        added = [
+            _times(table.values, weights[table.features], translation.is_linear)
+            + np.outer(_trend_along(probes, j, table.positions), on_trend)
+            - OPTIMISM @ forecast_of
+            for j, table in enumerate(tables)
+        ]
+        return cls(
+            lookup,
+            forest._replace(leads=forest.leads @ extend),
+            grid._replace(added=np.vstack(added)),
+            constant @ extend + outlook.intercepts @ forecast_of,
+            weights,
+            owners_of(tables, translation.n_features),
+            on_trend,
+            forecast_of,
+        )
+
+    def prepare(self, problem: Problem) -> "_DurableSearch":
+        return _DurableSearch(self, problem, self._people(problem))
+
+    def _people(self, problem: Problem) -> People:
+        features, rules = self.lookup.features(problem), problem.rules
+        trend = rules.learned.trend
+        effects = {name: term(problem.columns[name]) for name, term in trend.terms.items()}
+        nothing = np.zeros(len(problem))
+        by_lever = [
+            sum((effects.get(n, nothing) for n in lever.columns), nothing) for lever in rules.levers
+        ]
+        base = self.constant + np.outer(
+            sum(effects.values(), nothing + trend.intercept), self.on_trend
+        )
+        added = np.column_stack(by_lever)[:, :, None] * self.on_trend
+        if self.lookup.translation.is_linear:
+            for lead, weights in enumerate(self.weights.T):
+                base[:, lead] += (features * weights).sum(axis=1)
+                added[:, :, lead] += (self.owners @ (features * weights).T).T
+        return pack_people(problem, features, base, added)
+
+    def on_cells(self, problem: Problem) -> Problem:
+        """Narrow each row's room to tabulated positions. A lever with very many has only some."""
+        low, high = problem.low.copy(), problem.high.copy()
+        for j, lever in enumerate(problem.rules.levers):
+            cells = self.grid.first[self.grid.start[j] : self.grid.start[j + 1]]
+            if len(cells) <= lever.high - lever.low:
+                low[:, j] = np.append(cells, np.inf)[cells.searchsorted(low[:, j])]
+                high[:, j] = np.append(-np.inf, cells)[cells.searchsorted(high[:, j], side="right")]
+        return replace(problem, low=low, high=high).without(low > high)
+
+
+@dataclass(frozen=True)
+class _DurableSearch:
+    path: DurablePath
+    problem: Problem
+    people: People
+
+    def refused(self) -> np.ndarray:
+        leads = self._leads(np.arange(len(self.problem)), self.problem.origin)
+        deciding = self.path.lookup.translation.parts[0].rivals.shape[1]
+        return np.asarray((leads[:, :deciding] <= 0).any(axis=1))
+
+    def forecasts(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
+        leads = self._leads(rows, states)
+        return np.where(self.path.forecast_of, leads[:, None], np.inf).min(axis=2)
+
+    def solve(self, rows: np.ndarray, attempt: Problem) -> np.ndarray:
+        path, everyone, attempt = self.path, self.people, self.path.on_cells(attempt)
+        base = everyone.base[rows] - attempt.demands @ path.forecast_of
+        people = pack_people(attempt, everyone.features[rows], base, everyone.added[rows])
+        return search(Sweeper(path.forest, path.grid, people, attempt), attempt).states
+
+    def _leads(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
+        return flat.score(self.path.forest, self.path.grid, self.people, rows, states)[0]
+
+
+def _times(values: np.ndarray, weights: np.ndarray, is_linear: bool) -> Any:
+    return values @ weights if is_linear else 0.0  # a tree's features may be NaN
+
+
+def _trend_along(probes: Problem, j: int, positions: np.ndarray) -> np.ndarray:
+    """Return what a lever adds to the trend at each of these positions."""
+    lever, effects = probes.rules.levers[j], np.zeros(len(positions))
+    for name in lever.columns:
+        pool, picks = lever.values_at(positions, name)
+        values = pool if isinstance(pool, np.ndarray) else np.array(pool, dtype=object)
+        effects += probes.rules.learned.trend.effect(name, values)[picks]
+    return effects
