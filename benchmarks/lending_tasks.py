@@ -1,4 +1,4 @@
-"""The cells on which default advice is judged: a lender's data, cut-off and model, and its retrains.
+"""The cells on which default advice is judged: a lender's data, cut-off, model and retrains.
 
 Set CFGUARD_CACHE to a folder to keep the fitted retrains between runs.
 """

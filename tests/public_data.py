@@ -18,7 +18,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 FOLDER = Path(os.environ.get("CFGUARD_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
 FAVORABLE = {
-    "german": 1, "adult": 1, "taiwan": 0, "compas": 0, "hmeq": 0, "sba": 0, "credit": 0, "cmc": None,
+    "german": 1, "adult": 1, "taiwan": 0, "compas": 0, "hmeq": 0, "sba": 0, "credit": 0,
+    "cmc": None,
 }  # fmt: skip
 IMMUTABLE = {
     "sex", "personal_status_sex", "race", "age", "age_cat", "native_country",

@@ -154,7 +154,7 @@ def related_values(rules: Rules, rows: Columns) -> dict[Hashable, np.ndarray]:
 def compute_relations(
     rules: Rules, before: dict[Hashable, np.ndarray], after: dict[Hashable, np.ndarray]
 ) -> dict[Hashable, np.ndarray]:
-    """Bring the computed columns of `after` in line with its other changes. Missing stays missing."""
+    """Bring the computed columns of `after` in line with its other changes. NaN stays NaN."""
     after = dict(after)
     for relation in rules.constraints.relations:
         if not isinstance(relation, AtMost):

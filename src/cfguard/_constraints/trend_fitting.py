@@ -338,7 +338,7 @@ def _turns_back(rises: np.ndarray, covariance: np.ndarray, bar: float) -> bool:
 
 
 def _with_signs(coefficients: np.ndarray, hessian: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """Return the nearest coefficients that have these signs. Its dual is a least squares problem."""
+    """Return the nearest coefficients with these signs. The dual is a least squares problem."""
     bound = np.flatnonzero(signs)
     if (coefficients * signs >= 0).all():
         return coefficients

@@ -80,7 +80,16 @@ class Advice:
             pd.Series(getattr(outcome, name), applicants.index, name=name) for name in _PER_ROW
         )
         return cls(
-            *series, why_slow, applicants.copy(), answers, rules, _Probabilities(model, label)
+            status,
+            reason,
+            path,
+            cost,
+            durability,
+            why_slow,
+            applicants.copy(),
+            answers,
+            rules,
+            _Probabilities(model, label),
         )
 
     def __getstate__(self) -> dict[str, Any]:

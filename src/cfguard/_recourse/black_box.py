@@ -18,7 +18,7 @@ from cfguard._tables.columns import frame_of
 CELLS_PER_CALL = 2_000_000
 # A row gets no further moves once this many of its candidates have been scored.
 BUDGET_PER_ROW = 20_000
-# Until a row has an answer: how far ordered levers are tried, in shares of their range, call by call.
+# Until a row has an answer: how far ordered levers are tried, as shares of their range, by call.
 LADDER = ((0.002, 0.008, 0.03), (0.08, 0.2), (0.5, np.inf))
 # Once it has one: which shares of the cost that is left.
 SHARES = (0.2, 0.5, 0.95)

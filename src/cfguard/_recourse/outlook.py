@@ -14,13 +14,13 @@ RETRAIN, OUTCOME = range(2)
 # A retrain's error has heavier tails than a normal one, and its size is itself an estimate.
 
 DEGREES_OF_FREEDOM = 10
-# What each change takes from the forecasts, since the search picks its amount where the noise helps.
+# What each change takes from the forecasts, since the search picks it where the noise helps.
 OPTIMISM = np.array([0.1, 0.0])
 
 
 @dataclass(frozen=True, eq=False)
 class Outlook:
-    """Two forecasts, each linear in the model's margin and in the trend, in standard errors above 0.
+    """Two forecasts, linear in the model's margin and the trend, in standard errors above 0.
 
     RETRAIN is the margin that a retrained model would give. OUTCOME is how far the real chance of
     the favorable outcome lies above the cut-off.

@@ -28,7 +28,7 @@ class SideConstraint:
 
 @dataclass(frozen=True)
 class Target:
-    """Who has to accept advice: `models[0]`, which decides, any other model, and side constraints."""
+    """What must accept advice: `models[0]`, which decides, other models, and side constraints."""
 
     models: Sequence[Model]
     favorable_label: Any

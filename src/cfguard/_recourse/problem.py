@@ -29,7 +29,7 @@ class Problem:
     low: np.ndarray  # above `high` where the lever can't move
     high: np.ndarray
     max_changes: int
-    # For durable advice: how many standard errors above 0 each of the `Outlook`'s forecasts must be.
+    # For durable advice: how many standard errors above 0 each forecast of the `Outlook` must be.
     demands: np.ndarray
 
     @classmethod

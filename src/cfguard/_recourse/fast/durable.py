@@ -1,7 +1,7 @@
 """The fast path for durable advice, on linear models and tree ensembles alike.
 
 Each forecast is a multiple of the model's lead plus a sum over columns. So it is one more lead in
-the sweep: its leaves are the model's, scaled, and each position of a lever adds a number of its own.
+the sweep: its leaves are the model's, scaled, and each position of a lever adds its own number.
 Every tabulated position is a cell, and a linear model is a forest without trees.
 """
 

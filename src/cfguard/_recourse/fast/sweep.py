@@ -108,7 +108,7 @@ def _walk(
     turns: np.ndarray,
     seen: np.ndarray,
 ) -> None:
-    """Add the trees to the state's leads, and to `differences`, where a cell lies at cell + lever."""
+    """Add the trees to `leads`, and to `differences`, where a cell lies at cell + lever."""
     nodes, thresholds, rules, cuts, leaf_leads = (
         forest.nodes,
         forest.thresholds,
