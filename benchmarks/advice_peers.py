@@ -85,66 +85,85 @@ def nice(task):
 class _Encoded:
     """The classifier's own input space, for the tools that take no Pipeline."""
 
-    def __init__(self, task):
-        self.task, self.encode = task, task.pipeline[0]
-        self.scaler, self.encoder = self.encode.named_transformers_.values()
-        levels = zip(task.texts, self.encoder.categories_, strict=True)
-        self.keys = [(name, "") for name in task.numbers]
+    def __init__(self, pipeline, X):
+        self.encode = pipeline[0]
+        scale, self.encoder = self.encode.named_transformers_.values()
+        self.scaler = scale[-1] if hasattr(scale, "steps") else scale
+        self.numbers = list(X.select_dtypes("number").columns)
+        self.texts = list(X.columns.drop(self.numbers))
+        self.whole = (X[self.numbers].fillna(0) % 1 == 0).all().to_numpy()
+        levels = zip(self.texts, getattr(self.encoder, "categories_", []), strict=True)
+        self.keys = [(name, "") for name in self.numbers]
         self.keys += [(name, level) for name, known in levels for level in known]
-        self.ranges = np.ptp(task.X[task.numbers].to_numpy(), axis=0) / self.scaler.scale_
 
     def decode(self, matrix, rows):
-        """Return to people's units. Each amount is rounded on to the next whole number."""
-        n, answers = len(self.task.numbers), rows.copy()
-        change = (matrix[:, :n] - self.encode.transform(rows)[:, :n]) * self.scaler.scale_
-        change[np.abs(change) < 1e-13 * self.scaler.scale_] = 0
-        answers[self.task.numbers] += (np.sign(change) * np.ceil(np.abs(change))).astype(int)
+        """Return to people's units. A whole-numbered amount is rounded on to the next one."""
+        n, answers = len(self.numbers), rows.copy()
+        old, new = (
+            self.scaler.inverse_transform(m[:, :n]) for m in (self.encode.transform(rows), matrix)
+        )
+        moved = np.abs(new - old) > 1e-9 * self.scaler.scale_
+        new = np.where(self.whole, np.where(new > old, np.ceil(new), np.floor(new)), new)
+        answers[self.numbers] = rows[self.numbers].mask(moved, new)
+        if not self.texts:
+            return answers
         levels = pd.DataFrame(
-            self.encoder.inverse_transform(matrix[:, n:].round()), rows.index, self.task.texts
+            self.encoder.inverse_transform(matrix[:, n:].round()), rows.index, self.texts
         )
         return answers.assign(**levels.fillna(rows))
 
 
-def treecf(task):
-    """treecf's batch call. Only that call is timed, not the encoding or decoding around it."""
+def treecf_on(pipeline, X, immutable, scales):
+    """treecf's batch call. Only that call is timed, not the encoding or decoding around it.
+
+    It can't leave a value missing, so it may move an imputed one, and pays nothing for that here.
+    """
     import treecf as peer
 
-    space, classifier = _Encoded(task), task.pipeline[-1]
-    real = space.encode.transform(task.X)
+    space, classifier = _Encoded(pipeline, X), pipeline[-1]
+    real = space.encode.transform(X)
     names = getattr(classifier, "feature_name_", [f"f{k}" for k in range(len(space.keys))])
     rules = []
-    for column in task.X:
+    for column in X:
         own = [k for k, (name, _) in enumerate(space.keys) if name == column]
-        if column not in task.mutable:
+        if column in immutable:
             rules += [peer.Freeze(names[k]) for k in own]
-        elif column in task.numbers:
+        elif column in space.numbers:
             rules.append(peer.Range(names[own[0]], real[:, own].min(), real[:, own].max()))
         else:
             rules.append(peer.OneHot(tuple(names[k] for k in own)))
     # A changed category flips two dummies.
-    scales = np.r_[space.ranges, np.full(len(names) - len(space.ranges), 2.0)]
-    tool = peer.Explainer(classifier, background=real, constraints=rules, normalizers=scales)
+    units = scales[space.numbers].to_numpy() / space.scaler.scale_
+    units = np.r_[units, np.full(len(names) - len(units), 2.0)]
+    tool = peer.Explainer(classifier, background=real, constraints=rules, normalizers=units)
     kind = peer.Target.raw if hasattr(classifier, "bootstrap") else peer.Target.probability
 
-    def run(rows):
+    def run(rows, cutoff=0.500001):
         batch, seconds = timed(
-            tool.explain_batch, space.encode.transform(rows), kind(range=(0.500001, 1))
+            tool.explain_batch, space.encode.transform(rows), kind(range=(cutoff, 1))
         )
         found = [record for record in batch.records if record.feasible]
+        if not found:
+            return rows[:0], seconds
         matrix = np.array([record.x_cf for record in found])
         return space.decode(matrix, rows.iloc[[record.id for record in found]]), seconds
 
     return run
 
 
+def treecf(task):
+    return treecf_on(task.pipeline, task.X, task.constraints.immutable, task.scales)
+
+
 def ocean(task):
-    """OCEAN's exact solver for forests, on a copy whose thresholds count in training ranges."""
+    """OCEAN's exact solver for forests, on a copy whose thresholds count in scales."""
     from ocean import ConstraintProgrammingExplainer
     from ocean.abc import Mapper
     from ocean.feature import Feature
 
-    space, forest = _Encoded(task), copy.deepcopy(task.pipeline[-1])
-    scales = np.r_[space.ranges, np.ones(len(space.keys) - len(space.ranges))]
+    space, forest = _Encoded(task.pipeline, task.X), copy.deepcopy(task.pipeline[-1])
+    units = task.scales[space.numbers].to_numpy() / space.scaler.scale_
+    scales = np.r_[units, np.ones(len(space.keys) - len(units))]
     for member in forest:
         splits = member.tree_.feature >= 0
         member.tree_.threshold[splits] /= scales[member.tree_.feature[splits]]

@@ -1,6 +1,6 @@
-"""How often advice is found, how near the optimum it is, and how well durable advice lasts.
+"""How often the cheapest advice is found, and how near the optimum it is.
 
-PYTHONPATH=tests python benchmarks/advice_quality.py [found] [linear] [small_trees] [durability]
+PYTHONPATH=tests python benchmarks/advice_quality.py [found] [linear] [small_trees]
 
 The section `ocean` runs only by name. It needs Python 3.12 and `pip install oceanpy`.
 """
@@ -9,16 +9,14 @@ import sys
 from itertools import product
 
 import numpy as np
-import pandas as pd
 from scipy import optimize
-from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import advice_oracle
 import advice_peers
 import public_data
-from advice_tasks import BlackBox, Task, show, timed
+from advice_tasks import BlackBox, Task, show
 from cfguard import Constraints, RecourseClassifier
 
 DATA = ("german", "adult", "taiwan")
@@ -52,7 +50,7 @@ def milp_optimum(task, row):
         values, own = task.X[name], row[name].item()
         if name in task.numbers:
             slope = (score(row.assign(**{name: own + 1000})) - score(row)).item() / 1000
-            cost.append(1 / np.ptp(values))
+            cost.append(1 / task.scales[name])
             gain.append(abs(slope))
             most.append(max(0, values.max() - own if slope > 0 else own - values.min()))
         else:
@@ -84,8 +82,10 @@ def small_trees():
     data = public_data.load("adult")
     columns = ["age", "sex", "education_num", "hours_per_week", "capital_gain", "occupation"]
     X = data.X[columns].dropna()
-    steps = {"hours_per_week": 5, "capital_gain": 2500}
-    rules = Constraints(immutable=["age", "sex"], steps=steps, bounds={"capital_gain": (0, 20_000)})
+    steps = {"education_num": 1, "hours_per_week": 5, "capital_gain": 2500}
+    rules = Constraints(
+        immutable=["age", "sex"], better="either", steps=steps, bounds={"capital_gain": (0, 20_000)}
+    )
     for kind, classifier in {
         "tree, depth 8": DecisionTreeClassifier(max_depth=8, random_state=0),
         "forest, 10 trees": RandomForestClassifier(10, max_depth=6, random_state=0),
@@ -94,7 +94,7 @@ def small_trees():
         "boosting, 50 trees": HistGradientBoostingClassifier(max_iter=50, random_state=0),
     }.items():
         model = RecourseClassifier(
-            public_data.pipeline(classifier), favorable_label=1, constraints=rules
+            public_data.pipeline(classifier), favorable_label=1, constraints=rules, durability=None
         )
         model.fit(X[:10_000], data.y[X.index][:10_000])
         people = X[10_000:][model.predict(X[10_000:]) == 0][:60]
@@ -116,41 +116,7 @@ def ocean():
         yield {"data": name, **gaps(ours, best), "OCEAN s a row": seconds / len(task.refused)}
 
 
-def durability():
-    """Train on 5,000 rows, and count how many of 50 fresh bootstrap refits accept the advice."""
-    for name, kind in product(DATA[1:], MODELS):
-        task = Task.prepare(name, kind)
-        X, y = task.X[:5000], task.y[:5000]
-        model = RecourseClassifier(task.pipeline, favorable_label=1, constraints=task.constraints)
-        cheapest = clone(model).fit(X, y).explain(task.refused[:200])
-        durable, seconds = timed(
-            model.set_params(durability=0.9).fit(X, y).explain, task.refused[:200]
-        )
-        samples = (np.random.default_rng(seed).integers(len(X), size=len(X)) for seed in range(50))
-        refits = [
-            public_data.pipeline(kind, seed + 1).fit(X.iloc[rows], y.iloc[rows])
-            for seed, rows in enumerate(samples)
-        ]
-        plain, lasting = (
-            pd.Series(np.mean([refit.predict(advice.counterfactuals) for refit in refits], axis=0))
-            for advice in (cheapest, durable)
-        )
-        stated = durable.durability[durable.found].to_numpy()
-        both = durable.found & cheapest.found
-        yield {
-            "data": name,
-            "model": kind,
-            "found": f"{durable.found.sum()}/{cheapest.found.sum()}",
-            "cheapest survives": plain.mean(),
-            "durable survives": lasting.mean(),
-            "stated": stated.mean(),
-            "mean error a row": (lasting - stated).abs().mean(),
-            "cost ratio": durable.cost[both].mean() / cheapest.cost[both].mean(),
-            "ms a row": 1e3 * seconds / durable.found.sum(),
-        }
-
-
 if __name__ == "__main__":
-    for section in (found, linear, small_trees, durability, ocean):
+    for section in (found, linear, small_trees, ocean):
         if section.__name__ in sys.argv or (len(sys.argv) == 1 and section is not ocean):
             show(section.__name__, list(section()))

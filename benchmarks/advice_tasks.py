@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 from lightgbm import LGBMClassifier
@@ -47,7 +48,12 @@ class Task:
         X, y = X[: TRAINING_ROWS.get(model)], y[: TRAINING_ROWS.get(model)]
         pipeline = public_data.pipeline(MORE_MODELS.get(model, model)).fit(X, y)
         refused = X_test[pipeline.predict(X_test) == 0][:n_rows]
-        return cls(X, y, refused, pipeline, Constraints(immutable=data.immutable))
+        # The peers know no directions and no round steps, so these tasks do without.
+        steps = dict.fromkeys(X.select_dtypes("number").columns, 1)
+        constraints = Constraints(
+            immutable=data.immutable, better="either", special=[], steps=steps
+        )
+        return cls(X, y, refused, pipeline, constraints)
 
     @property
     def numbers(self):
@@ -61,9 +67,15 @@ class Task:
     def mutable(self):
         return list(self.X.columns.drop(list(self.constraints.immutable)))
 
+    @cached_property
+    def scales(self):
+        return self.adviser().levers_["scale"]
+
     def adviser(self, model=None):
         frozen = FrozenEstimator(model or self.pipeline)
-        wrapper = RecourseClassifier(frozen, favorable_label=1, constraints=self.constraints)
+        wrapper = RecourseClassifier(
+            frozen, favorable_label=1, constraints=self.constraints, durability=None
+        )
         return wrapper.fit(self.X, self.y)
 
     def judge(self, answers):

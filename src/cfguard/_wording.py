@@ -14,7 +14,9 @@ def describe_change(column: Hashable, before: Any, after: Any) -> str:
         verb = "raise" if after > before else "lower"
     else:
         verb = "change"
-    return f"{verb} {name} from {describe_value(before)} to {describe_value(after)}"
+    return (
+        f"{verb} {name} from {describe_value(_readable(before, after))} to {describe_value(after)}"
+    )
 
 
 def describe_value(value: Any) -> str:
@@ -64,3 +66,11 @@ def did_you_mean(name: object, known: Iterable[object], otherwise: str) -> str:
     """Suggest the known name that is nearest to a misspelled one, or else say `otherwise`."""
     close = get_close_matches(str(name)[:100], [k for k in known if isinstance(k, str)], n=1)
     return f"Did you mean {close[0]!r}?" if close else otherwise
+
+
+def _readable(before: Any, after: Any) -> Any:
+    """Cut a computed value such as 112.6333333 short, unless that hides the change."""
+    if not (isinstance(before, float) and is_number(after) and before != round(before, 4)):
+        return before
+    short = round(before, 2) if abs(before) >= 10 else float(f"{before:.3g}")
+    return short if (short - after) * (before - after) > 0 else before

@@ -1,20 +1,24 @@
 """Learning the `Outlook` at fit, from a bootstrap retrain or, for a frozen model, from none.
 
-Refused people get made-up changes, and the trials that end a little past the cut-off stand in for
-advice. The retrain's margins there are regressed on the model's margin and the trend. The outcomes
-of the rows that the retrain didn't see are regressed on the same two.
+Refused people get made-up changes, and these trials stand in for advice.
+
+- The retrain's forecast blends the model's margin with the retrain's own margins, smoothed into a
+  trend. The model counts as far as the retrain repeats its departures from such a trend.
+- The outcome's forecast is a regression of real outcomes, in the rows that the retrain didn't see,
+  on the retrain's margin and the trend of the data.
 """
 
 import math
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
 from cfguard._constraints.rules import Rules
+from cfguard._constraints.smoothing import smoothed
 from cfguard._constraints.trend import Trend
 from cfguard._constraints.trend_fitting import TrendFit
 from cfguard._models.fitting import Training
@@ -22,7 +26,7 @@ from cfguard._models.model import Model
 from cfguard._models.scores import turning_point
 from cfguard._models.thawing import is_frozen, thawed
 from cfguard._recourse.margins import Margin, ModelMargin
-from cfguard._recourse.outlook import RETRAIN, Outlook
+from cfguard._recourse.outlook import Forecast, Outlook
 from cfguard._recourse.probes import N_PROBES
 from cfguard._recourse.problem import Problem
 from cfguard._tables.columns import columns_of, frame_of
@@ -32,16 +36,11 @@ N_PEOPLE = 4000
 N_TRIALS = 3000
 # Up to this many rows there are two retrains, since one alone varies too much.
 FEW_ROWS = 10_000
-# With no retrain: the share of a model's departure from the trend that a retrain would repeat, and
-# its error as a share of that departure. A linear model errs by about half as much as the trend.
-REPEATED, UNREPEATED, LINEAR_ERROR = 0.8, 0.8, 0.6
-
-
-class _Regression(NamedTuple):
-    intercept: float
-    on_margin: float
-    on_trend: float
-    error: float
+# With no retrain: how much of the model's departure from its smoothed self a retrain would repeat,
+# and the retrain's error as a multiple of that departure, or at least of the trend's own error.
+REPEATED, ERROR_PER_DEPARTURE, ERROR_PER_TREND_ERROR = 0.6, 1.0, 0.6
+LEAST_ERROR = 1e-6
+DEBUG: dict = {}
 
 
 def learn_outlook(
@@ -63,30 +62,43 @@ def learn_outlook(
     with suppress(Exception):  # a model may fail on made-up rows, and then real ones must do
         made_up = _trials(rules, people, real_margins <= 0, rng)
         trials, margins = made_up, margin(made_up)
-    trends = trend(columns_of(trials))
-    near = _nearest(margins, 0.0)
+    rows, near = columns_of(trials), _nearest(margins, 0.0)
 
     retrains = _retrains(model, training, rng) if may_refit else []
+    others = [ModelMargin.of(each, label, people[:N_PROBES]) for each, _ in retrains]
+    again = np.array([other(trials) for other in others] or [margins])
+    near = _nearest(margins, 2 * (again - margins)[:, near].std())
+    trend_error = math.sqrt(np.mean(trend_fit.standard_errors(columns_of(trials.iloc[near])) ** 2))
+    own, theirs = smoothed(rules, columns_of(people), rows, np.array([margins, again.mean(axis=0)]))
+    smooth, smooth_again = own(rows), theirs(rows)
+    departures = (margins - smooth)[near]
     if retrains:
-        others = [ModelMargin.of(each, label, people[:N_PROBES]) for each, _ in retrains]
-        again = np.array([other(trials) for other in others])
-        near = _nearest(margins, 2 * (again - margins)[:, near].std())
-        retrain = _regress(again[:, near], margins[near], trends[near])
+        repeated = _repeated(departures, (again.mean(axis=0) - smooth_again)[near])
+        # Judged against the model's own smoothed margins, which know nothing of the retrain.
+        error = (again[:, near] - smooth[near] - repeated * departures).std()
         unseen = training.on_rows(retrains[0][1][: 2 * N_PEOPLE])
         intercept, on_margin, on_trend = _stack(others[0], trend, unseen, label, rules.schema)
     else:
+        repeated, units = REPEATED, real_margins.std() / max(real_trends.std(), LEAST_ERROR)
+        error = max(
+            ERROR_PER_DEPARTURE * departures.std(), ERROR_PER_TREND_ERROR * trend_error * units
+        )
         intercept, on_margin, on_trend = 0.0, 0.0, 1.0
-    trend_error = math.sqrt(np.mean(trend_fit.standard_errors(columns_of(trials.iloc[near])) ** 2))
-    if not retrains:
-        units = real_margins.std() / max(real_trends.std(), 1e-9)
-        retrain = _without_retrain(model, margins[near], trends[near], trend_error * units, units)
-
+    DEBUG.update(
+        b=repeated,
+        err=error,
+        dep=departures.std(),
+        te=trend_error * real_margins.std() / real_trends.std(),
+    )
+    rest = (again - repeated * margins - (1 - repeated) * smooth_again)[:, near].mean()
     cutoff = _cutoff(model, label, sample, real_margins > 0, real_trends)
-    error = on_margin * retrain.error + on_trend * trend_error
-    outcome = _Regression(intercept - cutoff, on_margin, on_trend, error)
-    *parts, errors = np.array([retrain, outcome]).T
-    errors = np.maximum(errors, 1e-6)
-    return Outlook(parts[0] / errors, parts[1] / errors, parts[2] / errors, float(errors[RETRAIN]))
+    outcome_error = on_margin * error + on_trend * trend_error
+    return Outlook(
+        Forecast(float(rest), repeated, 1 - repeated, theirs, max(float(error), LEAST_ERROR)),
+        Forecast(
+            intercept - cutoff, on_margin, on_trend, trend, max(float(outcome_error), LEAST_ERROR)
+        ),
+    )
 
 
 def _trials(
@@ -126,24 +138,10 @@ def _retrains(
     return retrains
 
 
-def _regress(again: np.ndarray, margins: np.ndarray, trends: np.ndarray) -> _Regression:
-    """Regress each retrain's margins on the model's and on the trend, with no negative slope."""
-    both, mean = np.column_stack([margins, trends]), again.mean(axis=0)
-    slopes = optimize.nnls(both - both.mean(axis=0), mean - mean.mean())[0]
-    residuals = again - both @ slopes
-    return _Regression(residuals.mean(), slopes[0], slopes[1], residuals.std())
-
-
-def _without_retrain(
-    model: Model, margins: np.ndarray, trends: np.ndarray, trend_error: float, units: float
-) -> _Regression:
-    """Judge a model's noise by how far it departs from the trend. `units` scale that to margins."""
-    if model.refits_linearly:
-        return _Regression(0.0, 1.0, 0.0, LINEAR_ERROR * trend_error)
-    departures = margins - units * trends
-    lost = 1 - REPEATED
-    error = max(UNREPEATED * departures.std(), trend_error)
-    return _Regression(lost * departures.mean(), REPEATED, lost * units, error)
+def _repeated(departures: np.ndarray, again: np.ndarray) -> float:
+    """Return the slope of the retrain's departures on the model's, from 0 to 1."""
+    (variance, covariance), _ = np.cov(departures, again, ddof=0)
+    return float(np.clip(covariance / variance, 0, 1)) if variance else 1.0
 
 
 def _stack(

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfguard._constraints.trend import Trend
 from cfguard._models.model import Model
 from cfguard._models.parts import TIE, Cutoff
 from cfguard._recourse.outlook import Outlook
@@ -68,17 +67,16 @@ class JointMargin:
 
     anchor: Margin
     others: Sequence[Margin]
-    trend: Trend
     outlook: Outlook | None = None
 
     def __call__(self, rows: pd.DataFrame, demands: np.ndarray) -> np.ndarray:
         margins = np.column_stack([part(rows) for part in (self.anchor, *self.others)])
         if self.outlook is not None:
-            forecasts = self.outlook.forecasts(margins[:, 0], self.trend(columns_of(rows)))
-            margins = np.hstack([margins / self.outlook.margin_unit, forecasts - demands])
+            forecasts = self.outlook.forecasts(margins[:, 0], columns_of(rows))
+            margins = np.hstack([margins / self.outlook.retrain.error, forecasts - demands])
         lowest = margins.min(axis=1)
         return np.where(lowest > 0, lowest, np.minimum(margins, 0).sum(axis=1))
 
     def forecasts(self, rows: Columns) -> np.ndarray:
         assert self.outlook is not None
-        return self.outlook.forecasts(self.anchor(frame_of(rows)), self.trend(rows))
+        return self.outlook.forecasts(self.anchor(frame_of(rows)), rows)

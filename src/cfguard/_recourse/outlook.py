@@ -1,14 +1,19 @@
 """Forecasts of whether advice will survive a retrain, and of whether it really helps.
 
 A fitted model's score is signal plus noise, and a search for the cheapest accepted change finds the
-noise. The trend has little noise, but misses part of the signal. So both forecasts are regressions
-on the two together. A regression shrinks a score that stands out, however the point was chosen.
+noise. A trend has little noise, but misses part of the signal. So each forecast blends the two,
+which shrinks a score that stands out from its surroundings.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
+
+from cfguard._constraints.trend import Trend
+from cfguard._tables.columns import Columns
 
 RETRAIN, OUTCOME = range(2)
 # A retrain's error has heavier tails than a normal one, and its size is itself an estimate.
@@ -19,21 +24,39 @@ OPTIMISM = np.array([0.1, 0.0])
 
 
 @dataclass(frozen=True, eq=False)
+class Forecast:
+    """`(intercept + on_margin * margin + on_trend * trend(row)) / error`, in standard errors."""
+
+    intercept: float
+    on_margin: float
+    on_trend: float
+    trend: Trend
+    error: float
+
+
+@dataclass(frozen=True, eq=False)
 class Outlook:
-    """Two forecasts, linear in the model's margin and the trend, in standard errors above 0.
+    """The margin that a retrain would give, and the real outcome's lead over the cut-off."""
 
-    RETRAIN is the margin that a retrained model would give. OUTCOME is how far the real chance of
-    the favorable outcome lies above the cut-off.
-    """
+    retrain: Forecast
+    outcome: Forecast
 
-    intercepts: np.ndarray
-    on_margin: np.ndarray
-    on_trend: np.ndarray
-    margin_unit: float  # the standard error of RETRAIN, in the model's margin
+    @property
+    def on_margin(self) -> np.ndarray:
+        return np.array([each.on_margin / each.error for each in (self.retrain, self.outcome)])
 
-    def forecasts(self, margins: np.ndarray, trends: np.ndarray) -> np.ndarray:
-        """Return a row for each person and a column for each forecast."""
-        return self.intercepts + margins[:, None] * self.on_margin + trends[:, None] * self.on_trend
+    def forecasts(self, margins: np.ndarray, rows: Columns) -> np.ndarray:
+        """Return a row for each person, with a column for RETRAIN and one for OUTCOME."""
+        return np.asarray(np.outer(margins, self.on_margin) + self.without_margin(rows))
+
+    def without_margin(self, rows: Columns) -> np.ndarray:
+        both = (self.retrain, self.outcome)
+        return np.column_stack([(f.intercept + f.on_trend * f.trend(rows)) / f.error for f in both])
+
+    def effects(self, name: Hashable, values: Any) -> np.ndarray:
+        """Return what one column's values add to each forecast."""
+        both = (self.retrain, self.outcome)
+        return np.column_stack([f.on_trend / f.error * f.trend.effect(name, values) for f in both])
 
 
 def chance_of(forecasts: np.ndarray) -> np.ndarray:

@@ -90,6 +90,5 @@ class Paths:
     def _black_box(self, margins: Sequence[Margin]) -> AnyModel:
         target = self.target
         others = [*margins[:-1], *(side.margin for side in target.sides)]
-        trend = target.probes.rules.learned.trend
-        joint = JointMargin(margins[-1], others, trend, self.outlook)
+        joint = JointMargin(margins[-1], others, self.outlook)
         return AnyModel(joint, target.landmarks)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cfguard._constraints.levers import Lever
 from cfguard._recourse.fast import forest as flat
 from cfguard._recourse.fast.cells import owners_of, tabulate
 from cfguard._recourse.fast.forest import Forest, Grid, People
@@ -41,7 +42,7 @@ class DurablePath:
     constant: np.ndarray
     weights: np.ndarray  # (features, leads); 0 for trees
     owners: sparse.csr_array  # (levers, features)
-    on_trend: np.ndarray  # each lead's multiple of the trend
+    outlook: Outlook
     forecast_of: np.ndarray  # (forecasts, leads): 1 where the lead is that forecast
 
     @property
@@ -64,27 +65,26 @@ class DurablePath:
             weights = np.zeros((translation.n_features, n_own))
             constant = tree_constant(translation, forest, grid)
 
-        own, forecasts = np.eye(n_own), np.eye(len(outlook.intercepts))
+        own, forecasts = np.eye(n_own), np.eye(len(outlook.on_margin))
         forecast_of = np.hstack(
             [np.zeros((len(forecasts), n_own)), forecasts.repeat(n_anchored, 1)]
         )
         anchored = np.kron(outlook.on_margin, own[:, -n_anchored:])
-        extend = np.hstack([own / outlook.margin_unit, anchored])
-        weights, on_trend = weights @ extend, outlook.on_trend @ forecast_of
+        extend = np.hstack([own / outlook.retrain.error, anchored])
+        weights = weights @ extend
         added = [
             _times(table.values, weights[table.features], translation.is_linear)
-            + np.outer(_trend_along(probes, j, table.positions), on_trend)
-            - OPTIMISM @ forecast_of
-            for j, table in enumerate(tables)
+            + (_effects_along(outlook, lever, table.positions) - OPTIMISM) @ forecast_of
+            for lever, table in zip(probes.rules.levers, tables, strict=True)
         ]
         return cls(
             lookup,
             forest._replace(leads=forest.leads @ extend),
             grid._replace(added=np.vstack(added)),
-            constant @ extend + outlook.intercepts @ forecast_of,
+            constant @ extend,
             weights,
             owners_of(tables, translation.n_features),
-            on_trend,
+            outlook,
             forecast_of,
         )
 
@@ -92,17 +92,13 @@ class DurablePath:
         return _DurableSearch(self, problem, self._people(problem))
 
     def _people(self, problem: Problem) -> People:
-        features, rules = self.lookup.features(problem), problem.rules
-        trend = rules.learned.trend
-        effects = {name: term(problem.columns[name]) for name, term in trend.terms.items()}
-        nothing = np.zeros(len(problem))
+        features, columns = self.lookup.features(problem), problem.columns
+        base = self.constant + self.outlook.without_margin(columns) @ self.forecast_of
         by_lever = [
-            sum((effects.get(n, nothing) for n in lever.columns), nothing) for lever in rules.levers
+            sum(self.outlook.effects(name, columns[name]) for name in lever.columns)
+            for lever in problem.rules.levers
         ]
-        base = self.constant + np.outer(
-            sum(effects.values(), nothing + trend.intercept), self.on_trend
-        )
-        added = np.column_stack(by_lever)[:, :, None] * self.on_trend
+        added = np.stack(by_lever, axis=1) @ self.forecast_of
         if self.lookup.translation.is_linear:
             for lead, weights in enumerate(self.weights.T):
                 base[:, lead] += (features * weights).sum(axis=1)
@@ -149,11 +145,11 @@ def _times(values: np.ndarray, weights: np.ndarray, is_linear: bool) -> Any:
     return values @ weights if is_linear else 0.0  # a tree's features may be NaN
 
 
-def _trend_along(probes: Problem, j: int, positions: np.ndarray) -> np.ndarray:
-    """Return what a lever adds to the trend at each of these positions."""
-    lever, effects = probes.rules.levers[j], np.zeros(len(positions))
+def _effects_along(outlook: Outlook, lever: Lever, positions: np.ndarray) -> np.ndarray:
+    """Return what a lever adds to each forecast at each of these positions."""
+    effects = []
     for name in lever.columns:
         pool, picks = lever.values_at(positions, name)
         values = pool if isinstance(pool, np.ndarray) else np.array(pool, dtype=object)
-        effects += probes.rules.learned.trend.effect(name, values)[picks]
-    return effects
+        effects.append(outlook.effects(name, values)[picks])
+    return np.asarray(np.sum(effects, axis=0))
