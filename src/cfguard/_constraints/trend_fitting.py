@@ -27,7 +27,7 @@ from cfguard._tables.columns import Columns, columns_of
 from cfguard._values import as_floats, as_python
 
 # The chance that any column without an effect is taken for one that has it.
-FALSE_LEVER_RATE = 0.05
+FALSE_LEVER_RATE = 0.005
 # A trend is clear from this rank correlation on, if it is significant.
 CLEAR = 0.04
 # The p-value that confirms, given the other columns, what a column clearly shows on its own.

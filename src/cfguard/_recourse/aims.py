@@ -12,7 +12,7 @@ AUTO_CHANCE = 0.9
 # The search aims at this share of the risk that is allowed, since a forecast's error is estimated.
 CAUTION = 0.5
 # How sure it must be that the advised point really has the chance that the cut-off asks for.
-HELPS_CHANCE = 0.9
+HELPS_CHANCE = 0.8
 FEW_CHANGES, MORE_CHANGES = 4, 6
 
 
@@ -64,21 +64,16 @@ def durable_states(search: DurableSearch, problem: Problem, floor: float | None)
         changes = int(rules.constraints.max_changes or aim.changes)
         return search.solve(rows, replace(part, demands=demands, max_changes=changes))
 
-    def moved(rows: np.ndarray) -> np.ndarray:
-        return np.asarray((states[rows] != problem.origin[rows]).any(axis=1))
+    def settle(rows: np.ndarray, aims: list[Aim], at: int) -> None:
+        """Bisect: rows that meet the aim `at` try the harder ones, and the others the easier."""
+        if not (len(rows) and aims):
+            return
+        found = attempt(aims[at], rows)
+        met = (found != problem.origin[rows]).any(axis=1)
+        states[rows[met]] = found[met]
+        for part, rest in ((rows[met], aims[:at]), (rows[~met], aims[at + 1 :])):
+            settle(part, rest, (len(rest) - 1) // 2)
 
     aims = [a for a in AIMS if (a.reserve or reserve.any()) and (a.chance == 1 or floor is None)]
-    first, *between, last = aims
-    rows = np.flatnonzero(search.refused())
-    if len(rows):
-        states[rows] = attempt(first, rows)
-    # A row that can't meet the least of the aims is spared the search for the others.
-    if len(rows := rows[~moved(rows)]):
-        states[rows] = attempt(last, rows)
-    rows = rows[moved(rows)]
-    for aim in between:
-        if len(rows):
-            better = attempt(aim, rows)
-            found = (better != problem.origin[rows]).any(axis=1)
-            states[rows[found]], rows = better[found], rows[~found]
+    settle(np.flatnonzero(search.refused()), aims, at=0)  # most rows meet the first
     return states

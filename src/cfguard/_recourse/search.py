@@ -19,6 +19,8 @@ STRIDES = np.array([0.12, 0.45])
 _STRIDES = STRIDES[[0, 1, 0], None, None, None]
 # Each further change has to save this share of the cost, because short advice is easier to follow.
 SURCHARGE = 0.03
+# Moves may gain this much more together than apart.
+SYNERGY = 1.3
 
 
 class Beam(NamedTuple):
@@ -115,11 +117,21 @@ def _climb(scorer: Scorer, best: Best, beam: Beam, gap: np.ndarray) -> None:
         useful = (gain > 0) & (moves.margins <= 0) & (total < best.cost[beam.rows, None, None])
         if done >= ROUNDS:
             useful &= np.isinf(best.cost)[beam.rows, None, None]
+        if best.problem.demands.size:  # a lesser aim follows, so giving up loses no advice
+            useful &= _within_reach(best.problem, beam, gain, spent)[:, None, None]
         if not useful.any():
             return
         beam = _next_beam(scorer, best, beam, moves, extra, np.where(useful, gain, 0.0), gap)
         if not len(beam.rows):
             return
+
+
+def _within_reach(problem: Problem, beam: Beam, gain: np.ndarray, spent: np.ndarray) -> np.ndarray:
+    """Whether the best moves that a state has left could together close its gap."""
+    best, moved = gain.max(axis=2).clip(min=0), spent > 0
+    fresh = np.sort(np.where(moved, 0, best), axis=1)[:, ::-1]
+    allowed = np.arange(fresh.shape[1]) < problem.max_changes - moved.sum(axis=1, keepdims=True)
+    return np.asarray(SYNERGY * (best * moved + fresh * allowed).sum(axis=1) >= -beam.margins)
 
 
 def _extra_cost(problem: Problem, beam: Beam, moves: Moves, spent: np.ndarray) -> np.ndarray:
