@@ -21,6 +21,7 @@ from cfguard._models.nesting import (
     deciding_wrapper,
     is_scorecard,
     layers,
+    library_of,
     members,
     wrapper_in,
 )
@@ -192,7 +193,11 @@ class Model:
 
     def encoded_columns(self) -> set[Hashable]:
         """Return the columns that the model itself treats as categories."""
-        return encoded_columns(self.inner_parts.steps, list(self.require_schema().columns))
+        parts, names = self.inner_parts, list(self.require_schema().columns)
+        if not parts.steps and library_of(parts.classifier) == "catboost":
+            read = feature_names(parts.classifier, names) or names
+            return {read[position] for position in parts.classifier.get_cat_feature_indices()}
+        return encoded_columns(parts.steps, names)
 
     def explain(self, X: Any) -> Any:
         """Return the `Advice` of the wrapper that makes this model's decisions."""
