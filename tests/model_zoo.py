@@ -255,8 +255,10 @@ ZOO = {
         path="trees",
     ),
     "CatBoost with a list of categories": Case(
-        lambda: catboost(cat_features=list(TEXT)), with_text
+        lambda: catboost(cat_features=list(TEXT)), with_text, path="trees"
     ),
-    "CatBoost with eval_set, at a threshold": Case(catboost, params=eval_set, threshold=0.8),
+    "CatBoost with eval_set, at a threshold": Case(
+        catboost, params=eval_set, threshold=0.8, path="trees"
+    ),
     "scorecard at a threshold": Case(scorecard, threshold=0.8, path="linear"),
 }

@@ -4,14 +4,13 @@ import hashlib
 import json
 import pickle
 import secrets
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 from sklearn.neighbors import BallTree, KDTree
 
+from cfguard._models.catboost_trees import export
 from cfguard._models.nesting import library_of
 
 
@@ -73,13 +72,8 @@ def _names(code: CodeType) -> list[str]:
 
 def _catboost(model: Any) -> list[Any]:
     """Its own pickles differ from one to the next, and hold the time of training."""
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "model.json")
-        model.save_model(str(path), format="json")
-        document = json.loads(path.read_bytes())
-    del document["model_info"]
     rule = [model.classes_, model.get_probability_threshold()]
-    return [json.dumps(document, sort_keys=True), *rule]
+    return [json.dumps(export(model), sort_keys=True), *rule]
 
 
 def fingerprint(model: Any) -> str:

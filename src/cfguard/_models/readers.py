@@ -1,10 +1,10 @@
 """Reads a fitted classifier: its coefficients or trees, and how it takes its input."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,11 @@ from sklearn import ensemble
 from sklearn.compose import ColumnTransformer
 from sklearn.tree import DecisionTreeClassifier
 
+from cfguard._models.catboost_trees import CatBoostExport
 from cfguard._models.nesting import library_of
 from cfguard._models.parts import Cutoff
 from cfguard._models.scores import tie_breaks
+from cfguard._models.trees import Tree
 from cfguard._tables.frames import as_frame, container_of
 from cfguard._values import as_floats
 
@@ -30,18 +32,6 @@ _TREELITE_CATEGORICAL = 2
 
 class Untranslatable(Exception):
     """The model is not of a form that a fast path can stand in for. The message says why."""
-
-
-class Tree(NamedTuple):
-    """One entry per node. A value at or below the threshold goes left. Leaves have left == -1."""
-
-    feature: np.ndarray
-    threshold: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
-    missing_left: np.ndarray
-    scores: np.ndarray  # (nodes, score columns)
-    categories: dict[int, tuple[np.ndarray, bool]]  # node: listed codes, and if those go left
 
 
 @dataclass(frozen=True)
@@ -58,6 +48,8 @@ class Reading:
     zero_is_missing: bool = False
     reads_codes: bool = False  # of a categorical dtype, and not its levels
     levels: dict[int, pd.Index] = field(default_factory=dict)  # of natively categorical features
+    own_features: Callable[[Any], np.ndarray] | None = None  # if those are not its input's columns
+    combining: str | None = None  # how the classifier itself makes features of several columns
 
     def scores(self, transformed: Any) -> np.ndarray:
         scores = getattr(self.classifier, self.score_method)(transformed, **self.score_options)
@@ -85,7 +77,9 @@ class Reading:
 
     def matrix(self, transformed: Any) -> np.ndarray:
         """Return the numbers that the classifier makes of its input."""
-        if sparse.issparse(transformed):
+        if self.own_features is not None:
+            matrix = self.own_features(transformed)
+        elif sparse.issparse(transformed):
             entries = transformed.tocoo()
             matrix = np.full(entries.shape, np.nan if self.absent_is_missing else 0.0)
             matrix[entries.row, entries.col] = entries.data
@@ -236,4 +230,16 @@ def _treelite_trees(model: Any) -> Iterator[Tree]:
 
 
 def _read_catboost(classifier: Any) -> Reading:
-    raise Untranslatable
+    exported = CatBoostExport(classifier)
+    if obstacle := exported.obstacle:
+        raise Untranslatable(obstacle)
+    combining = "CatBoost combines cat_features with other columns unless max_ctr_complexity=1"
+    return Reading(
+        classifier,
+        "predict",
+        {"prediction_type": "RawFormulaVal"},
+        trees=tuple(exported.trees()),
+        precision=np.float32,
+        own_features=exported.features(),
+        combining=combining if exported.combines_columns else None,
+    )

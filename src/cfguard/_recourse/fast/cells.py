@@ -18,7 +18,6 @@ from cfguard._tables.columns import Columns
 # A lever with at most this many positions is tabulated in full.
 SAMPLES = 1024
 _CELLS_PER_CALL = 4_000_000
-_MIXES = "it computes a feature from several columns, of which one can change"
 
 # Given a lever's features and their values at rising positions: where do neighbors differ?
 Differ = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -51,7 +50,7 @@ def tabulate(translation: Translation) -> list[LeverTable]:
     for table, pick in zip(tables, picks, strict=True):
         expected[:, table.features] = table.values[pick]
     if not np.allclose(translation.features(probes.write(rows, states)), expected, equal_nan=True):
-        raise Untranslatable(_MIXES)
+        raise translation.mixing()
     return tables
 
 
@@ -117,7 +116,7 @@ def _owners(translation: Translation, samples: list[np.ndarray]) -> np.ndarray:
     for bit in 2 ** np.arange(max(1, (len(samples) - 1).bit_length())):
         on, off = affected(numbers & bit > 0), affected(numbers & bit == 0)
         if (on & off).any():
-            raise Untranslatable(_MIXES)
+            raise translation.mixing()
         owners += bit * on
     return np.where(on | off, owners, -1)
 
@@ -137,7 +136,7 @@ def _measure(
     for start in range(0, longest, size):
         seen = _features_at(translation, np.vstack([origin, states[start : start + size]]))
         if not np.allclose(seen[:, unowned], seen[0, unowned], equal_nan=True):
-            raise Untranslatable(_MIXES)
+            raise translation.mixing()
         for j, positions in enumerate(wanted):
             values[j].append(seen[1 : 1 + max(0, len(positions) - start), features[j]])
     return [

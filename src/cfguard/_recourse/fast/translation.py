@@ -51,7 +51,13 @@ class Translation:
     @property
     def is_monotone(self) -> bool:
         """Whether the preprocessing is understood well enough to prove advice impossible."""
-        return all(is_monotone(part.model.parts.steps) for part in self.parts)
+        return all(is_monotone(p.model.parts.steps) and not p.reading.combining for p in self.parts)
+
+    def mixing(self) -> Untranslatable:
+        """Return the error for a feature that depends on a lever and on another column."""
+        reason = "it computes a feature from several columns, of which one can change"
+        how = next((part.reading.combining for part in self.parts if part.reading.combining), None)
+        return Untranslatable(f"{reason}: {how}" if how else reason)
 
     @property
     def n_features(self) -> int:
