@@ -13,6 +13,7 @@ fitted once without restraint. All else is read from the normal approximation ar
 
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,75 +107,123 @@ def fit_trend(
     rows, y = columns_of(table.iloc[sample]), favorable[sample]
     weights = weights[sample] / weights[sample].mean()
 
+    bases = _bases(kinds, spreads, rows)
+    alone = {name: _alone(basis, rows[name], y, weights) for name, basis in bases.items()}
+    given = {name: way for name in bases if (way := _given_direction(kinds, name))}
+    evidence = _Evidence(alone, FALSE_LEVER_RATE / max(len(bases), 1), len(y))
+    strongest = sorted(bases, key=lambda name: (name not in given, alone[name].p_value))
+    chosen = set(strongest[:MOST_COLUMNS])
+    bases = {name: basis for name, basis in bases.items() if name in chosen}
+    fit = _Fit(bases, *_logistic(_design(bases, rows), y, weights))
+
+    slopes, reserve = _supported_slopes(fit, evidence, given)
+    directions = _directions(fit, slopes, evidence.bar) | given
+    fit = _without_idle_terms(fit, keep=directions.keys() - reserve)
+    held = {n: way for n, way in directions.items() if kinds.constraints.better_of(n) != "either"}
+    coefficients = _monotone(fit, held)
+    terms = {name: bases[name].term(coefficients[block]) for name, block in fit.blocks.items()}
+    trend = Trend(float(coefficients[0] + offset), terms)
+    return TrendFit(trend, directions, reserve, fit.bases, linalg.inv(fit.hessian))
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    """The normal approximation around a logistic fit. The intercept is the first coefficient."""
+
+    bases: Mapping[Hashable, _Basis]
+    coefficients: np.ndarray
+    hessian: np.ndarray
+
+    @cached_property
+    def blocks(self) -> dict[Hashable, slice]:
+        return _blocks({name: basis.width for name, basis in self.bases.items()}, start=1)
+
+    def ramps(self, name: Hashable) -> slice:
+        start = self.blocks[name].start
+        return slice(start, start + self.bases[name].n_ramps)
+
+
+class _Evidence(NamedTuple):
+    """What each column shows on its own, and the p-value that allows for how many there are."""
+
+    alone: Mapping[Hashable, "_Alone"]
+    bar: float
+    n_rows: int
+
+    def is_significant(self, name: Hashable) -> bool:
+        return self.alone[name].p_value < self.bar
+
+    def is_clear(self, name: Hashable) -> bool:
+        return self.is_significant(name) and self.alone[name].correlation > CLEAR
+
+
+def _bases(
+    kinds: Kinds, spreads: Mapping[Hashable, Spread], rows: Columns
+) -> dict[Hashable, _Basis]:
+    """Return a basis for each column that can have a term."""
     # A ratio would take the credit from the columns that a person changes in order to move it.
     ratios = {r.column for r in kinds.constraints.relations if isinstance(r, Derived | Ratio)}
     names = [n for n, c in kinds.schema.columns.items() if c.kind != "other" and n not in ratios]
     room = max(1, MOST_COEFFICIENTS // max(min(len(names), MOST_COLUMNS), 1))
     bases = {name: _basis(kinds, spreads.get(name), name, rows, room) for name in names}
-    bases = {name: basis for name, basis in bases.items() if basis.width}
-    alone = {name: _alone(basis, rows[name], y, weights) for name, basis in bases.items()}
-    bar = FALSE_LEVER_RATE / max(len(bases), 1)
-    given = {name: way for name in bases if (way := _given_direction(kinds, name))}
-    strongest = sorted(bases, key=lambda name: (name not in given, alone[name].p_value))[
-        :MOST_COLUMNS
-    ]
-    bases = {name: basis for name, basis in bases.items() if name in set(strongest)}
+    return {name: basis for name, basis in bases.items() if basis.width}
 
-    coefficients, hessian = _logistic(_design(bases, rows), y, weights)
-    blocks = _blocks({name: basis.width for name, basis in bases.items()}, start=1)
 
-    clear = {name for name, own in alone.items() if own.p_value < bar and own.correlation > CLEAR}
-    strict = min(bar, special.chdtrc(1, CLEAR**2 * len(y)))
+def _supported_slopes(
+    fit: _Fit, evidence: _Evidence, given: Collection[Hashable]
+) -> tuple[dict[Hashable, float], frozenset[Hashable]]:
+    """Return the slopes of the columns that matter, and which of those do so only on their own."""
+    alone, clear = evidence.alone, set(filter(evidence.is_clear, fit.bases))
+    strict = min(evidence.bar, special.chdtrc(1, CLEAR**2 * evidence.n_rows))
     contradicted = set()
 
-    def doubt_of_slope(name: Hashable, slope: float, p_value: float) -> float:
-        own = alone[name]
+    def doubt(name: Hashable, slope: float, p_value: float) -> float:
         contradicted.discard(name)
-        if bases[name].n_ramps and own.p_value < bar and own.slope * slope < 0:
+        is_opposed = fit.bases[name].n_ramps and alone[name].slope * slope < 0
+        if is_opposed and evidence.is_significant(name):
             if p_value < CONFIRMING:
                 contradicted.add(name)
             return 2 + p_value
         return p_value / (CONFIRMING if name in clear else strict)
 
-    shapes = {name: own.rises if name in clear else None for name, own in alone.items()}
-    contrasts = {n: _contrast(bases[n], block, hessian, shapes[n]) for n, block in blocks.items()}
-    slopes = _eliminate(contrasts, coefficients, hessian, doubt_of_slope, keep=given)
-    if not slopes and strongest and alone[strongest[0]].p_value < bar:
+    contrasts = {n: _contrast(fit, n, alone[n].rises if n in clear else None) for n in fit.bases}
+    slopes = _eliminate(contrasts, fit, doubt, keep=given)
+    if not slopes and (significant := list(filter(evidence.is_significant, fit.bases))):
         # On a handful of rows, only a column's own test has any power.
-        slopes = {strongest[0]: alone[strongest[0]].slope}
-    reserve = frozenset((clear & bases.keys()) - slopes.keys() - contradicted)
-    slopes |= {name: alone[name].slope for name in bases if name in reserve}
-    directions = {n: int(np.sign(slope)) if bases[n].n_ramps else 1 for n, slope in slopes.items()}
-    covariance = linalg.inv(hessian)
-    for name, way in list(directions.items()):
-        ramps = slice(blocks[name].start, blocks[name].start + bases[name].n_ramps)
-        if bases[name].n_ramps and _turns_back(
-            coefficients[ramps] * way, covariance[ramps, ramps], bar
-        ):
-            del directions[name]
-    directions |= given
+        strongest = min(significant, key=lambda name: alone[name].p_value)
+        slopes = {strongest: alone[strongest].slope}
+    reserve = frozenset(clear - slopes.keys() - contradicted)
+    return slopes | {name: alone[name].slope for name in fit.bases if name in reserve}, reserve
 
-    whole = {name: np.eye(len(hessian))[block] for name, block in blocks.items()}
-    kept = _eliminate(
-        whole,
-        coefficients,
-        hessian,
-        lambda *test: test[2] / CONFIRMING,
-        directions.keys() - reserve,
-    )
-    bases = {name: bases[name] for name in kept}
-    used = np.concatenate([[0], *(np.arange(len(hessian))[blocks[name]] for name in kept)])
-    pull, hessian = (hessian @ coefficients)[used], hessian[np.ix_(used, used)]
-    blocks = _blocks({name: basis.width for name, basis in bases.items()}, start=1)
 
-    signs = np.zeros(len(used))
-    for name, block in blocks.items():
-        if kinds.constraints.better_of(name) != "either":
-            signs[block.start : block.start + bases[name].n_ramps] = directions.get(name, 0)
-    coefficients = _with_signs(np.linalg.solve(hessian, pull), hessian, signs)
-    terms = {name: bases[name].term(coefficients[block]) for name, block in blocks.items()}
-    trend = Trend(float(coefficients[0] + offset), terms)
-    return TrendFit(trend, directions, reserve, bases, linalg.inv(hessian))
+def _directions(fit: _Fit, slopes: Mapping[Hashable, float], bar: float) -> dict[Hashable, int]:
+    """Return the sign of each slope, unless its term turns back. A category's is 1."""
+    covariance, directions = linalg.inv(fit.hessian), {}
+    for name, slope in slopes.items():
+        way, ramps = int(np.sign(slope)), fit.ramps(name)
+        if not fit.bases[name].n_ramps:
+            directions[name] = 1
+        elif not _turns_back(fit.coefficients[ramps] * way, covariance[ramps, ramps], bar):
+            directions[name] = way
+    return directions
+
+
+def _without_idle_terms(fit: _Fit, keep: Collection[Hashable]) -> _Fit:
+    """Drop the terms whose whole shape doesn't matter, and let the others make up for them."""
+    identity, numbers = np.eye(len(fit.hessian)), np.arange(len(fit.hessian))
+    whole = {name: identity[block] for name, block in fit.blocks.items()}
+    kept = _eliminate(whole, fit, lambda name, slope, p_value: p_value / CONFIRMING, keep)
+    used = np.concatenate([[0], *(numbers[fit.blocks[name]] for name in kept)])
+    pull, hessian = (fit.hessian @ fit.coefficients)[used], fit.hessian[np.ix_(used, used)]
+    return _Fit({name: fit.bases[name] for name in kept}, np.linalg.solve(hessian, pull), hessian)
+
+
+def _monotone(fit: _Fit, directions: Mapping[Hashable, int]) -> np.ndarray:
+    """Return the coefficients, with each column's ramps held to its direction."""
+    signs = np.zeros(len(fit.coefficients))
+    for name in fit.bases:
+        signs[fit.ramps(name)] = directions.get(name, 0)
+    return _with_signs(fit.coefficients, fit.hessian, signs)
 
 
 def _blocks(widths: Mapping[Hashable, int], start: int = 0) -> dict[Hashable, slice]:
@@ -279,30 +328,27 @@ def _logistic(design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[n
     return coefficients, hessian
 
 
-def _contrast(
-    basis: _Basis, block: slice, hessian: np.ndarray, shape: np.ndarray | None
-) -> np.ndarray:
+def _contrast(fit: _Fit, name: Hashable, shape: np.ndarray | None) -> np.ndarray:
     """Return the combinations of coefficients that are 0 for a column without an effect.
 
     For an amount that is one slope: on the `shape` that it shows alone, or else on its rank.
     """
+    basis, hessian, ramps = fit.bases[name], fit.hessian, fit.ramps(name)
     contrast = np.zeros((1 if basis.n_ramps else basis.width, len(hessian)))
     if basis.n_ramps:
-        ramps = slice(block.start, block.start + basis.n_ramps)
         centered = (
             hessian[ramps, ramps] - np.outer(hessian[0, ramps], hessian[0, ramps]) / hessian[0, 0]
         )
         rises = np.ones(basis.n_ramps) if shape is None else shape
         contrast[0, ramps] = rises @ centered / (rises @ centered @ rises)
     else:
-        contrast[:, block] = np.eye(basis.width)
+        contrast[:, fit.blocks[name]] = np.eye(basis.width)
     return contrast
 
 
 def _eliminate(
     contrasts: Mapping[Hashable, np.ndarray],
-    coefficients: np.ndarray,
-    hessian: np.ndarray,
+    fit: _Fit,
     doubt: Callable[[Hashable, float, float], float],
     keep: Collection[Hashable],
 ) -> dict[Hashable, float]:
@@ -310,8 +356,8 @@ def _eliminate(
 
     `doubt` gets a column, its slope and its p-value. Dropping one conditions the rest on its 0.
     """
-    stacked = np.vstack([np.empty((0, len(coefficients))), *contrasts.values()])
-    values, variance = stacked @ coefficients, stacked @ np.linalg.solve(hessian, stacked.T)
+    stacked = np.vstack([np.empty((0, len(fit.coefficients))), *contrasts.values()])
+    values, variance = stacked @ fit.coefficients, stacked @ np.linalg.solve(fit.hessian, stacked.T)
     left = _blocks({name: len(contrast) for name, contrast in contrasts.items()})
 
     def test(name: Hashable) -> float:
