@@ -184,7 +184,9 @@ class Advice:
         and the model's `probability_before` and `probability_after` of the favorable outcome. After
         `issue`, `subject_id` and `commitment_id` come first.
         """
-        asked = [row for row, *_, follows in self._changes() if not follows]
+        groups = self._rules.groups  # dummies that change together are one change
+        changes = (change for change in self._changes() if not change[-1])
+        asked = [row for row, _ in {(row, groups.get(name, name)) for row, name, *_ in changes}]
         before, after = self._probabilities.of(self)
         ids = {"subject_id": self.subject_ids, "commitment_id": self.commitment_ids}
         columns = {name: values.array for name, values in ids.items() if values is not None} | {
