@@ -1,6 +1,7 @@
 """Reads a fitted classifier: its coefficients or trees, and how it takes its input."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ TOLERANCE = 1e-4
 AVERAGING = (DecisionTreeClassifier, ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier)
 _TREELITE_LESS_THAN = 2
 _TREELITE_CATEGORICAL = 2
+# The decision types of numeric splits whose missing values go right, and left.
+_LIGHTGBM_ZERO_TO_NAN = {"4": "8", "6": "10"}
 
 
 class Untranslatable(Exception):
@@ -125,16 +128,7 @@ def read(classifier: Any, transformed: Any) -> Reading:
     if library == "xgboost" and classifier.booster != "gblinear":
         return _read_xgboost(classifier, sparse.issparse(transformed))
     if library == "lightgbm":
-        trees = _through_treelite("frontend", "from_lightgbm", classifier.booster_)
-        as_missing = bool(classifier.booster_.params.get("zero_as_missing"))
-        return Reading(
-            classifier,
-            "predict",
-            {"raw_score": True},
-            trees=trees,
-            reads_codes=True,
-            zero_is_missing=as_missing,
-        )
+        return _read_lightgbm(classifier)
     if library == "catboost":
         return _read_catboost(classifier)
     if hasattr(classifier, "coef_") and hasattr(classifier, "decision_function"):
@@ -190,6 +184,32 @@ def _read_xgboost(classifier: Any, is_sparse: bool) -> Reading:
         absent_is_missing=is_sparse,
         reads_codes=True,
     )
+
+
+def _read_lightgbm(classifier: Any) -> Reading:
+    booster = classifier.booster_
+    as_missing = bool(booster.params.get("zero_as_missing"))
+    if as_missing:
+        booster = type(booster)(model_str=_with_nan_as_missing(booster.model_to_string()))
+    return Reading(
+        classifier,
+        "predict",
+        {"raw_score": True},
+        trees=_through_treelite("frontend", "from_lightgbm", booster),
+        reads_codes=True,
+        zero_is_missing=as_missing,
+    )
+
+
+def _with_nan_as_missing(text: str) -> str:
+    """Rewrite a LightGBM model, since treelite keeps a split's default way only for NaN."""
+
+    def retyped(line: re.Match[str]) -> str:
+        kinds = (_LIGHTGBM_ZERO_TO_NAN.get(kind, kind) for kind in line[0].split())
+        return " ".join(kinds)
+
+    text = re.sub(r"(?m)^tree_sizes=.*\n", "", text)  # optional, and about to be wrong
+    return re.sub(r"(?m)(?<=^decision_type=).*", retyped, text)
 
 
 def _through_treelite(module: str, importer: str, model: Any) -> tuple[Tree, ...]:
