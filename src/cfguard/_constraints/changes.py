@@ -140,8 +140,8 @@ class Changes:
             sums = (0, 1) if rules.has_dropped_level(group) else (1,)
             yield "one_hot", ~(np.isin(dummies, (0, 1)).all(0) & np.isin(dummies.sum(0), sums))
         else:
-            known = set(rules.levels(name))
-            yield "missing", np.array([value is None for value in as_objects(self.before[name])])
+            known, missing = set(rules.levels(name)), {None, *rules.missing_levels(name)}
+            yield "missing", np.array([value in missing for value in as_objects(self.before[name])])
             yield "levels", np.array([value not in known for value in as_objects(self.after[name])])
 
 

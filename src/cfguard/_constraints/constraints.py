@@ -128,9 +128,13 @@ class Constraints:
             if way not in get_args(Better):
                 where = "better" if column is None else f"better[{column!r}]"
                 raise ValueError(f"{where} is {way!r}. Give 'higher', 'lower' or 'either'.")
-        lists = self.special.values() if isinstance(self.special, Mapping) else [self.special or ()]
-        for code in (code for codes in lists for code in codes):
-            as_number(code, "A code in special")
+        lists = (
+            self.special.items() if isinstance(self.special, Mapping) else [(None, self.special)]
+        )
+        for column, codes in lists:
+            where = "special" if column is None else f"special[{column!r}]"
+            for code in codes or ():
+                as_number(code, f"A code in {where}")
         for column, limits in self.bounds.items():
             if not (isinstance(limits, tuple) and limits):
                 raise ValueError(

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cfguard._constraints.constraints import Constraints
+from cfguard._constraints.move_limits import MoveLimit
 from cfguard._constraints.relations import AtMost
 from cfguard._errors import PersonalValueError
 from cfguard._tables.columns import Columns
@@ -88,6 +89,12 @@ class Kinds:
                 )
         for name, limits in constraints.bounds.items():
             self._check_bounds(name, limits)
+        for name, limit in constraints.max_move.items():
+            if name in self.orders and MoveLimit.read(limit, "max_move").is_share:
+                raise ValueError(
+                    f"max_move[{name!r}] is {limit!r}, but a level has no share. Give a number of "
+                    "levels, such as 1 or '1/year'."
+                )
         for name, step in constraints.steps.items():
             dtype = self.schema.columns[name].dtype
             if pd.api.types.is_integer_dtype(dtype) and step != round(step):
@@ -101,7 +108,8 @@ class Kinds:
             if not (len(limits) == 2 and all(map(_is_bound, limits))):
                 raise ValueError(
                     f"bounds[{name!r}] is {limits!r}. Give two numbers, (low, high), with None "
-                    "for a side that stays at the default."
+                    "for a side that stays at the default. If they are levels, list the column "
+                    "as categorical."
                 )
             return
         known = self.orders.get(name) or self.schema.columns[name].levels or ()

@@ -37,7 +37,7 @@ class Learned:
     def from_labels(
         cls, kinds: Kinds, table: pd.DataFrame, favorable: np.ndarray, weights: np.ndarray
     ) -> tuple["Learned", TrendFit]:
-        learned = cls.without_labels(kinds, table)
+        learned = cls.without_labels(kinds, table if weights.all() else table[weights > 0])
         fit = fit_trend(kinds, learned.spreads, table, favorable, weights)
         return replace(
             learned,

@@ -5,7 +5,7 @@ a person's own value may lie between them.
 """
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -70,9 +70,13 @@ class Choice(Lever):
         columns: tuple[Hashable, ...],
         ranked: list[tuple[Any, ...]],
         allowed: list[tuple[Any, ...]],
+        missing: Collection[tuple[Any, ...]],
         **options: Any,
     ) -> "Choice":
-        """Put the `allowed` levels at whole positions, and the other `ranked` ones between them."""
+        """Put the `allowed` levels at whole positions, and the other `ranked` ones between them.
+
+        The `missing` ones have no position, so they stay as they are.
+        """
         positions: dict[tuple[Any, ...], float] = {level: k for k, level in enumerate(allowed)}
         below = -1.0
         for level in ranked:
@@ -80,7 +84,7 @@ class Choice(Lever):
         return cls(
             columns=columns,
             levels=tuple(allowed),
-            positions=positions,
+            positions=positions | dict.fromkeys(missing, math.nan),
             low=0,
             high=len(allowed) - 1,
             **options,
@@ -96,6 +100,16 @@ class Choice(Lever):
         part = self.columns.index(column)
         used, picks = np.unique(positions.astype(int), return_inverse=True)
         return [self.levels[position][part] for position in used], picks
+
+
+def whole_steps_within(
+    least: Any, most: Any, step: float, codes: Collection[float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first and last position between two values. Neither is one of the `codes`."""
+    first, last = np.ceil(in_steps(least, step)), np.floor(in_steps(most, step))
+    for rising, falling in zip(sorted(codes), sorted(codes, reverse=True), strict=True):
+        first, last = first + (first == rising), last - (last == falling)
+    return first, last
 
 
 def in_steps(values: Any, step: float) -> np.ndarray:

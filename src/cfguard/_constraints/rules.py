@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from os.path import commonprefix
+from string import ascii_letters
 from typing import Any, cast
 
 import numpy as np
@@ -12,9 +14,9 @@ import pandas as pd
 
 from cfguard._constraints.kinds import Kinds
 from cfguard._constraints.learned import Learned
-from cfguard._constraints.levers import Amount, Choice, Lever, in_steps
+from cfguard._constraints.levers import Amount, Choice, Lever, in_steps, whole_steps_within
 from cfguard._constraints.move_limits import MoveLimit
-from cfguard._constraints.spread import RARE_SHARE, Spread
+from cfguard._constraints.spread import RARE_SHARE, Spread, is_no_answer, is_vague
 from cfguard._tables.schema import MAX_LEVELS, Column
 from cfguard._wording import shorten
 
@@ -42,7 +44,8 @@ class Rules(Kinds):
 
     @cached_property
     def levers(self) -> tuple[Lever, ...]:
-        levers = tuple(islice(self._levers(), MAX_LEVERS + 1))
+        usable = (each for each in self._levers() if not isinstance(each, Choice) or each.levels)
+        levers = tuple(islice(usable, MAX_LEVERS + 1))
         if len(levers) > MAX_LEVERS:
             raise ValueError(
                 f"Advice could change more than {MAX_LEVERS:,} columns, which is the limit. List "
@@ -97,6 +100,11 @@ class Rules(Kinds):
         allowed = set(seen) & set(self.constraints.bounds.get(name, usual))
         return [level for level in self.orders.get(name, seen) if level in allowed]
 
+    def missing_levels(self, name: Hashable) -> list[Any]:
+        """Return the levels, such as "unknown", that stand for a missing value and so must stay."""
+        seen, advisable = self.schema.columns[name].levels or (), self.levels(name)
+        return [level for level in seen if is_no_answer(level) and level not in advisable]
+
     def reach(self, name: Hashable, numbers: np.ndarray) -> np.ndarray:
         """Return how far each person can move a column that `max_move` names."""
         limit = MoveLimit.read(self.constraints.max_move[name], "max_move")
@@ -107,7 +115,7 @@ class Rules(Kinds):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return a lever's first and last position among these values, or ranks of an order."""
         if isinstance(lever, Amount):
-            return np.ceil(in_steps(least, lever.step)), np.floor(in_steps(most, lever.step))
+            return whole_steps_within(least, most, lever.step, lever.codes)
         name = lever.columns[0]
         ranks = [self.orders[name].index(level) for level in self.levels(name)]
         return np.searchsorted(ranks, least), np.searchsorted(ranks, most, side="right") - 1
@@ -133,8 +141,6 @@ class Rules(Kinds):
                     f"Column {name!r} has more than {MAX_LEVELS:,} different values, too many to "
                     "advise on. If it is an ID or free text, list it as immutable."
                 )
-            elif not self.levels(name):
-                continue
             elif name in self.orders:
                 yield self._ordinal(name, better or possible)
             else:
@@ -148,12 +154,8 @@ class Rules(Kinds):
         if pd.api.types.is_integer_dtype(column.dtype):
             limits = np.iinfo(getattr(column.dtype, "numpy_dtype", column.dtype))
             low, high = max(low, limits.min), min(high, limits.max)
-        first, last = float(np.ceil(in_steps(low, step))), float(np.floor(in_steps(high, step)))
         codes = tuple(in_steps(self.special(name), step).tolist())
-        while first in codes:
-            first += 1
-        while last in codes:
-            last -= 1
+        first, last = map(float, whole_steps_within(low, high, step, codes))
         return Amount(
             columns=(name,),
             step=step,
@@ -170,6 +172,7 @@ class Rules(Kinds):
             (name,),
             ranked,
             allowed,
+            [(level,) for level in self.missing_levels(name)],
             ordered=True,
             unit_cost=self.weight(name) / self.scale(name),
             direction=direction,
@@ -185,16 +188,17 @@ class Rules(Kinds):
         if len(columns) == 1:
             wanted = set(self.levels(name))
             allowed = [level for level in seen if level[0] in wanted]
-        else:
+            missing = [(level,) for level in self.missing_levels(name)]
+        elif direction:
             shares = [self.schema.columns[each].mean for each in columns]
-            allowed = [
-                level
-                for level in seen
-                if not direction or (np.dot(level, shares) or 1 - sum(shares)) >= RARE_SHARE
-            ]
-        return Choice.among(
-            columns, seen, allowed, ordered=False, unit_cost=self.weight(name), direction=direction
-        )
+            words = {level: _level_name(columns, level) for level in seen}
+            common = (v for v in seen if (np.dot(v, shares) or 1 - sum(shares)) >= RARE_SHARE)
+            allowed = [level for level in common if not is_vague(words[level])]
+            missing = [level for level in seen if is_no_answer(words[level])]
+        else:
+            allowed, missing = seen, []
+        options = {"ordered": False, "unit_cost": self.weight(name), "direction": direction}
+        return Choice.among(columns, seen, allowed, missing, **options)
 
     def _dummy_levels(self, group: tuple[Hashable, ...]) -> list[tuple[Any, ...]]:
         columns = [self.schema.columns[name] for name in group]
@@ -211,3 +215,12 @@ class Rules(Kinds):
             )
         levels = [tuple(int(name == on) for name in group) for on in group]
         return [*levels, (0,) * len(group)] if self.has_dropped_level(group) else levels
+
+
+def _level_name(group: tuple[Hashable, ...], dummies: tuple[Any, ...]) -> str | None:
+    """Return the level that a dummy's name ends in, as "unknown" of "job_unknown"."""
+    if not any(dummies):
+        return None
+    names = list(map(str, group))
+    prefix = commonprefix(names).rstrip(ascii_letters)  # noqa: RUF071 - names, not paths
+    return names[dummies.index(1)].removeprefix(prefix)

@@ -1,6 +1,7 @@
 """Where real people are in a column, found so that outliers and special codes don't move it."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,11 +17,15 @@ FENCE = 3
 STEPS_PER_SCALE = 30
 # Codes are a few repeated values, set apart by several times the spacing of the values beside them.
 MOST_CODES, FEWEST_REPEATS, ISOLATION = 5, 3, 5
+# They look made up, as 98, 999.9 and 7777 do, or lie this many times the others' span away.
+_MADE_UP = re.compile(r"9|9[6-9]|99+\d|77+|88+")
+FAR_AWAY = 20
 RARE_SHARE = 0.01
 _NO_ANSWER = {
-    "", "?", "-", "missing", "n/a", "na", "nan", "null", "other", "others", "undefined", "unknown",
-    "unspecified", "not stated", "not specified", "not available", "no answer", "refused",
+    "", "?", "-", "missing", "n/a", "na", "nan", "null", "undefined", "unknown", "unspecified",
+    "not stated", "not specified", "not available", "no answer", "refused",
 }  # fmt: skip
+_LEFTOVERS = {"other", "others"}
 
 
 @dataclass(frozen=True)
@@ -68,11 +73,21 @@ def common_levels(values: pd.Series) -> tuple[Any, ...]:
     shares = values.value_counts(normalize=True, sort=False)
     # Of hundreds of levels, even a usual one has less than 1%.
     common = shares[shares >= min(RARE_SHARE, 0.25 / max(len(shares), 1))]
-    return tuple(level for level in common.index.tolist() if not is_no_answer(level))
+    return tuple(level for level in common.index.tolist() if not is_vague(level))
 
 
 def is_no_answer(level: Any) -> bool:
-    return isinstance(level, str) and level.strip(" ()<>").lower().replace("_", " ") in _NO_ANSWER
+    """Whether a level stands for a missing value."""
+    return _plain(level) in _NO_ANSWER
+
+
+def is_vague(level: Any) -> bool:
+    """Whether a level names nothing that a person could aim for."""
+    return is_no_answer(level) or _plain(level) in _LEFTOVERS
+
+
+def _plain(level: Any) -> str | None:
+    return level.replace("_", " ").strip(" ()<>").lower() if isinstance(level, str) else None
 
 
 def _round_step(scale: float, values: np.ndarray) -> float:
@@ -89,23 +104,42 @@ def _round_step(scale: float, values: np.ndarray) -> float:
 
 
 def _find_codes(values: np.ndarray, counts: np.ndarray) -> list[float]:
-    """Find the isolated values at either end. 0 is an amount, however far from the others."""
-    at_bottom = _isolated(values, counts)
-    at_top = _isolated(-values[at_bottom:][::-1], counts[at_bottom:][::-1])
-    negatives = int((values < 0).sum())
+    """Find the codes among the isolated values at either end."""
+    at_bottom, negatives = _isolated(values, counts), int((values < 0).sum())
     # Bureaus mark "no record" by a small negative number, also in a column of large amounts.
     if at_bottom < negatives <= min(MOST_CODES, len(values) - MOST_CODES - 1):
         apart = values[negatives] - values[negatives - 1] > 2 * np.diff(values[negatives:]).min()
         if apart and counts[:negatives].mean() >= FEWEST_REPEATS:
             at_bottom = negatives
-    codes = np.r_[values[:at_bottom], values[len(values) - at_top :]]
-    return list(codes[codes != 0].tolist())
+    low = _codes_among(values, counts, at_bottom)
+    values, counts = (each[~np.isin(values, low)][::-1] for each in (values, counts))
+    return sorted(low + _codes_among(values, counts, _isolated(-values, counts)))
+
+
+def _codes_among(values: np.ndarray, counts: np.ndarray, n_isolated: int) -> list[float]:
+    """Tell which of the first values are codes, since isolation alone won't do.
+
+    A term of 360 months among car loans is real, and so is any 0.
+    """
+    others, codes = values[n_isolated:], []
+    for value, count in zip(values[:n_isolated].tolist(), counts, strict=False):
+        is_far = abs(value - others[0]) > FAR_AWAY * np.ptp(others) and count >= FEWEST_REPEATS
+        is_digit = value in range(1, 10) and value < others[0]  # as "no score" below real scores
+        stands_out = (is_far or is_digit) and len(others) > MOST_CODES
+        if value and (stands_out or value in range(-9, 0) or _looks_made_up(value)):
+            codes.append(value)
+    return codes
+
+
+def _looks_made_up(value: float) -> bool:
+    digits = format(abs(value), ".0f" if value.is_integer() else ".7g").replace(".", "")
+    return _MADE_UP.fullmatch(digits) is not None
 
 
 def _isolated(values: np.ndarray, counts: np.ndarray) -> int:
     """Count the lowest values that stand apart from the others."""
     spacing = np.diff(values[: 2 * MOST_CODES + 1])
-    for size in range(min(MOST_CODES, len(values) - 3), 0, -1):
+    for size in range(min(MOST_CODES, len(values) - 2), 0, -1):
         is_apart = spacing[size - 1] >= ISOLATION * spacing[size : size + MOST_CODES].max()
         if is_apart and counts[:size].sum() >= FEWEST_REPEATS * size:
             lower, upper = quantiles(values[size:], counts[size:], [0.25, 0.75])
