@@ -151,6 +151,13 @@ class Kinds:
         coded = name in self.orders or name in self.groups or name in self.constraints.categorical
         return self.schema.columns[name].kind == "number" and not coded
 
+    def declared_codes(self, name: Hashable) -> Sequence[float] | None:
+        """Return the codes given for a column as its dtype holds them, or None if none are."""
+        codes, dtype = self.constraints.special_of(name), self.schema.columns[name].dtype
+        if codes is None or not pd.api.types.is_float_dtype(dtype):
+            return codes
+        return tuple(np.array(codes, getattr(dtype, "numpy_dtype", dtype)).tolist())
+
     def is_frozen(self, name: Hashable) -> bool:
         if name in self.computed or self.schema.columns[name].kind == "other":
             return True

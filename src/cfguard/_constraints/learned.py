@@ -27,7 +27,7 @@ class Learned:
         spreads, common = {}, {}
         for name, column in kinds.schema.columns.items():
             if column.kind == "number":
-                special = kinds.constraints.special_of(name) if kinds.is_amount(name) else ()
+                special = kinds.declared_codes(name) if kinds.is_amount(name) else ()
                 spreads[name] = Spread.learn(as_floats(table[name]), special)
             if column.levels is not None and not kinds.is_amount(name):
                 common[name] = common_levels(table[name])

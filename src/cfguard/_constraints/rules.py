@@ -16,13 +16,15 @@ from cfguard._constraints.kinds import Kinds
 from cfguard._constraints.learned import Learned
 from cfguard._constraints.levers import Amount, Choice, Lever, in_steps, whole_steps_within
 from cfguard._constraints.move_limits import MoveLimit
-from cfguard._constraints.spread import RARE_SHARE, Spread, is_no_answer, is_vague
+from cfguard._constraints.spread import RARE_SHARE, Spread, is_no_answer, is_vague, round_step
 from cfguard._tables.schema import MAX_LEVELS, Column
 from cfguard._wording import shorten
 
 MAX_LEVERS = 2000
 # An infinite bound is searched to this many scales.
 REACH = 100
+# A default step is fine enough for this many to fit into what `max_move` allows in a usual term.
+STEPS_PER_REACH, USUAL_TERM_DAYS = 5, 365
 _WAYS = {"higher": 1, "lower": -1, "either": 0}
 
 
@@ -80,7 +82,7 @@ class Rules(Kinds):
         return len(self.orders[name]) - 1 if name in self.orders else self.spread(name).scale
 
     def special(self, name: Hashable) -> Sequence[float]:
-        given = self.constraints.special_of(name)
+        given = self.declared_codes(name)
         return self.spread(name).special if given is None else given
 
     def bounds(self, name: Hashable) -> tuple[float, float]:
@@ -91,7 +93,19 @@ class Rules(Kinds):
         return usual[0] if low is None else low, usual[1] if high is None else high
 
     def step(self, name: Hashable) -> float:
-        return float(self.constraints.steps.get(name, self.spread(name).step))
+        spread = self.spread(name)
+        step = spread.step
+        if name in self.constraints.max_move:
+            (usual,) = self._limit(name).reach(np.array([spread.scale]), USUAL_TERM_DAYS)
+            if usual < STEPS_PER_REACH * step:
+                step = round_step(usual / STEPS_PER_REACH, spread.unit)
+        return float(self.constraints.steps.get(name, step))
+
+    def skips_values(self, name: Hashable) -> bool:
+        """Whether the constraints allow values between a column's steps, which advice omits."""
+        if not self.is_amount(name) or name in self.constraints.steps:
+            return False
+        return not self.schema.columns[name].whole or self.step(name) > 1
 
     def levels(self, name: Hashable) -> list[Any]:
         """Return the levels that advice may ask for, in their order if they have one."""
@@ -107,8 +121,10 @@ class Rules(Kinds):
 
     def reach(self, name: Hashable, numbers: np.ndarray) -> np.ndarray:
         """Return how far each person can move a column that `max_move` names."""
-        limit = MoveLimit.read(self.constraints.max_move[name], "max_move")
-        return limit.reach(numbers, self.term_days)
+        return self._limit(name).reach(numbers, self.term_days)
+
+    def _limit(self, name: Hashable) -> MoveLimit:
+        return MoveLimit.read(self.constraints.max_move[name], "max_move")
 
     def positions_within(
         self, lever: Lever, least: np.ndarray, most: np.ndarray

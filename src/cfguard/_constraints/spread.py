@@ -39,6 +39,7 @@ class Spread:
     least: float = math.nan  # of all that are not codes
     most: float = math.nan
     special: tuple[float, ...] = ()
+    unit: int = 0  # the whole number that divides all values, if there is one
 
     @classmethod
     def learn(cls, numbers: np.ndarray, special: Sequence[float] | None) -> "Spread":
@@ -60,7 +61,10 @@ class Spread:
             scale = abs(float(np.squeeze(typical)) - lower)
         low, high = max(low, lower - FENCE * scale), min(high, upper + FENCE * scale)
         extremes = float(values[0]), float(values[-1])
-        return cls(scale, _round_step(scale, values), low, high, *extremes, codes)
+        unit = _unit(values)
+        return cls(
+            scale, round_step(scale / STEPS_PER_SCALE, unit), low, high, *extremes, codes, unit
+        )
 
 
 def quantiles(values: np.ndarray, counts: np.ndarray, shares: Any) -> np.ndarray:
@@ -90,17 +94,19 @@ def _plain(level: Any) -> str | None:
     return level.replace("_", " ").strip(" ()<>").lower() if isinstance(level, str) else None
 
 
-def _round_step(scale: float, values: np.ndarray) -> float:
-    """Return 1, 2 or 5 times a power of ten, and a multiple of any unit that all values share."""
-    most = scale / STEPS_PER_SCALE
+def round_step(most: float, unit: int) -> float:
+    """Return 1, 2 or 5 times a power of ten, as a multiple of the `unit` if there is one."""
     power = math.floor(math.log10(most))
     step = max(
         size for digit in (1, 2, 5) if (size := float(f"{digit}e{power}")) <= most * 1.000001
     )
+    return float(unit * max(1, round(step / unit))) if unit else step
+
+
+def _unit(values: np.ndarray) -> int:
     if not ((values == np.round(values)).all() and np.abs(values).max() < 2**53):
-        return step
-    unit = max(int(np.gcd.reduce(values.astype(np.int64))), 1)
-    return float(unit * max(1, round(step / unit)))
+        return 0
+    return max(int(np.gcd.reduce(values.astype(np.int64))), 1)
 
 
 def _find_codes(values: np.ndarray, counts: np.ndarray) -> list[float]:
