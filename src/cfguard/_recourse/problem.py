@@ -82,6 +82,15 @@ class Problem:
                 for lever in rules.levers
             ]
         )
+        least = np.tile(least.astype(float), (len(self), 1))
+        for j, lever in enumerate(rules.levers):
+            # Half of all that a person can do is not too little.
+            if (
+                isinstance(lever, Amount)
+                and (name := lever.columns[0]) in rules.constraints.max_move
+            ):
+                reach = rules.reach(name, rules.numbers(name, self.columns))
+                least[:, j] = np.fmin(least[:, j], reach / lever.step / 2)
         low = np.maximum(self.low, np.ceil(self.origin + least))
         high = np.minimum(self.high, np.floor(self.origin - least))
         return replace(
