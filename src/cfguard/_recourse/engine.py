@@ -19,6 +19,7 @@ NO_LEVERS = (
 )
 PROVED = "no change within the constraints is accepted"
 EXHAUSTED = "the search found no accepted change within the constraints and its budget"
+BETWEEN_STEPS = "no change in round steps is accepted; finer Constraints(steps=...) may find one"
 
 Durability: TypeAlias = float | Literal["auto"] | None
 
@@ -40,11 +41,24 @@ class Engine:
         if self.why_slow:  # the fast paths learn this within their final check
             first.close(self._accepted(self.target.models[0], problem.columns), "already_favorable")
         self._settle(problem, batch, first)
+        self._doubt_steps(batch, first)
         outcomes = [first]
         for _ in range(1, n_options):
             problem, outcome = self._next_option(problem, batch, outcomes[-1])
             outcomes.append(outcome)
         return outcomes
+
+    def _doubt_steps(self, batch: Applicants, outcome: SearchResult) -> None:
+        """Take back "impossible" where only rounding a row's own limits may have made it so."""
+        problem, impossible = batch.problem, outcome.status == "impossible"
+        if not (impossible.any() and (batch.bounds or self.rules.constraints.max_move)):
+            return
+        wider = Problem.pose(self.rules, problem.columns, batch.bounds, outward=True)
+        differs = ((wider.low != problem.low) | (wider.high != problem.high)).any(axis=1)
+        if len(rows := np.flatnonzero(impossible & differs)):
+            path = self.cheapest.fast or self.cheapest.any_model
+            _, proved = path.solve(wider.take(rows))
+            outcome.close(rows[~proved], "not_found", BETWEEN_STEPS, path.name)
 
     def _next_option(
         self, problem: Problem, batch: Applicants, last: SearchResult

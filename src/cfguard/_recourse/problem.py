@@ -33,7 +33,10 @@ class Problem:
     demands: np.ndarray
 
     @classmethod
-    def pose(cls, rules: Rules, columns: Columns, bounds: RowBounds) -> "Problem":
+    def pose(
+        cls, rules: Rules, columns: Columns, bounds: RowBounds, *, outward: bool = False
+    ) -> "Problem":
+        """With `outward`, a row's limit between two default steps admits the further one."""
         levers = rules.levers
         origin = np.empty((len(next(iter(columns.values()))), len(levers)))
         for j, lever in enumerate(levers):
@@ -54,7 +57,8 @@ class Problem:
                 own = rules.numbers(name, columns)
                 limits.append((own - rules.reach(name, own), own + rules.reach(name, own)))
             for least, most in limits:
-                first, last = rules.positions_within(lever, least, most)
+                slack = 0.999 * rules.step(name) if outward and rules.skips_values(name) else 0
+                first, last = rules.positions_within(lever, least - slack, most + slack)
                 low[:, j], high[:, j] = np.fmax(low[:, j], first), np.fmin(high[:, j], last)
         most_changes = int(rules.constraints.max_changes or len(levers))
         no_demands = np.empty((len(origin), 0))
