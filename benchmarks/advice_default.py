@@ -2,8 +2,8 @@
 
 PYTHONPATH=tests python benchmarks/advice_default.py [section ...] [data ...] [model ...]
 
-The sections are survival, frozen, truth, fit_time and, with `pip install treecf`, treecf. The section
-release_01 needs CFGUARD_01_PYTHON, the Python of an environment with cfguard 0.1.
+The sections are survival, frozen, truth, fit_time and, with `pip install treecf`, treecf. The
+section release_01 needs CFGUARD_01_PYTHON, the Python of an environment with cfguard 0.1.
 """
 
 import os
@@ -16,6 +16,7 @@ import pickle
 import subprocess
 import sys
 import warnings
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -37,7 +38,8 @@ from cfguard import Constraints, RecourseClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 model, threshold, rules, X, y, rows = pickle.load(sys.stdin.buffer)
 model = FixedThresholdClassifier(model, threshold=threshold, response_method="predict_proba")
-model = RecourseClassifier(model, favorable_label=1, constraints=Constraints(**rules), durability=0.9)
+rules = Constraints(**rules)
+model = RecourseClassifier(model, favorable_label=1, constraints=rules, durability=0.9)
 pickle.dump(model.fit(X, y).explain(rows).counterfactuals, sys.stdout.buffer)
 """
 
@@ -168,6 +170,11 @@ def at_equal_survival(cell, model, rows, theirs, retrains):
     }
 
 
+def treecf_without(cell, model, missing):
+    frozen = [*cell.immutable, *missing]
+    return advice_peers.treecf_on(model.estimator_, cell.X, frozen, model.levers_["scale"])
+
+
 def treecf():
     """Its cut-off is raised until nine in ten retrains accept its answers, if it gets that far."""
     for cell in cells(WORDS, ("rf", "hgb", "xgboost")):
@@ -176,18 +183,19 @@ def treecf():
         model.explain(refused)
         ours = np.median([timed(model.explain, refused)[1] for _ in range(3)]) / len(refused)
         rows, best = refused[:PEER_ROWS], None
-        peer = advice_peers.treecf_on(
-            model.estimator_, cell.X, cell.immutable, model.levers_["scale"]
-        )
+        peer = cache(partial(treecf_without, cell, model))
+        # treecf can't leave a value missing, unless each such row has that column frozen.
+        patterns = rows.isna().apply(lambda missing: tuple(rows.columns[missing]), axis=1)
         for rise in (0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4):
             cutoff = expit(logit(cell.threshold) + rise)
-            answers, seconds = peer(rows, cutoff)
+            answers = pd.concat(peer(p)(part, cutoff)[0] for p, part in rows.groupby(patterns))
             if len(answers) < len(rows) / 2 and best:
                 break
-            best = cutoff, answers, seconds / len(rows)
-            if cell.survival(answers, retrains).mean() >= 0.9:
+            best = cutoff, answers
+            if len(answers) and cell.survival(answers, retrains).mean() >= 0.9:
                 break
-        cutoff, answers, seconds = best
+        cutoff, answers = best
+        seconds = peer(())(rows, cutoff)[1] / len(rows)
         speed = {"cut-off": cutoff, "ours ms": 1e3 * ours, "treecf ms": 1e3 * seconds}
         price = at_equal_survival(cell, model, rows, answers, retrains)
         yield cell.label | speed | {"times faster": seconds / ours} | price

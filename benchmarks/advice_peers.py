@@ -114,10 +114,7 @@ class _Encoded:
 
 
 def treecf_on(pipeline, X, immutable, scales):
-    """treecf's batch call. Only that call is timed, not the encoding or decoding around it.
-
-    It can't leave a value missing, so it may move an imputed one, and pays nothing for that here.
-    """
+    """treecf's batch call. Only that call is timed, not the encoding or decoding around it."""
     import treecf as peer
 
     space, classifier = _Encoded(pipeline, X), pipeline[-1]

@@ -58,9 +58,9 @@ def test_advice_survives_retrains_and_really_helps(model):
     samples = np.random.default_rng(1).integers(N, size=(5, N))
     retrains = (clone(model.estimator).fit(X.iloc[rows], y.iloc[rows]) for rows in samples)
     survival = np.mean([each.predict(advice.counterfactuals) for each in retrains])
-    assert survival >= 0.88
+    assert survival >= 0.9
     assert advice.durability.mean() == pytest.approx(survival, abs=0.08)
-    assert ((advice.counterfactuals - 5000) @ EFFECTS > 0).mean() >= 0.85
+    assert ((advice.counterfactuals - 5000) @ EFFECTS > 0).mean() >= 0.9
 
 
 # Hidden, a forest has its margin in log-odds, and so gets other forecasts.

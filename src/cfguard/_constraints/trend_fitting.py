@@ -8,7 +8,8 @@ fitted once without restraint. All else is read from the normal approximation ar
    if its slope contradicts its own clear correlation with the outcome.
 2. A column that is left is better in the direction of its slope.
 3. The others keep a term only if their shape matters, as a U does.
-4. The ramps of a column with a direction are held to that sign, by the least change to the fit.
+4. Each term keeps its bends only as far as they stand out from noise (empirical Bayes).
+5. The ramps of a column with a direction are held to that sign, by the least change to the fit.
 """
 
 from collections.abc import Callable, Collection, Hashable, Mapping
@@ -20,63 +21,22 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, optimize, special
 
+from cfguard._constraints.basis import MOST_COLUMNS, Basis, bases_of, blocks_of, design_of, trend_of
 from cfguard._constraints.kinds import Kinds
 from cfguard._constraints.relations import Derived, Ratio
-from cfguard._constraints.spread import Spread, quantiles
-from cfguard._constraints.trend import Term, Trend, level_numbers
+from cfguard._constraints.spread import Spread
+from cfguard._constraints.trend import Trend
 from cfguard._tables.columns import Columns, columns_of
-from cfguard._values import as_floats, as_python
 
-# The chance that any column without an effect is taken for one that has it.
-FALSE_LEVER_RATE = 0.005
+# The chance that any column without an effect is taken for one that has it. On fewer rows
+# than FEW_ROWS no column could pass so strict a test, and CONFIRMING takes its place.
+FALSE_LEVER_RATE, FEW_ROWS = 0.005, 100
 # A trend is clear from this rank correlation on, if it is significant.
 CLEAR = 0.04
 # The p-value that confirms, given the other columns, what a column clearly shows on its own.
 CONFIRMING = 0.05
 MOST_ROWS_PER_CLASS = 10_000
-MOST_COLUMNS = 300
-MOST_COEFFICIENTS = 600
-MOST_RAMPS = 6
-# A level with fewer rows has no indicator.
-FEWEST_ROWS = 5
 NEWTON_STEPS = 25
-
-
-@dataclass(frozen=True, eq=False)
-class _Basis:
-    """One column's part of the design matrix: its ramps, then its indicators."""
-
-    levels: tuple[Any, ...]
-    knots: np.ndarray
-    order: tuple[Any, ...] | None = None  # an ordinal column's levels, whose ranks the knots are
-
-    @property
-    def n_ramps(self) -> int:
-        return max(len(self.knots) - 1, 0)
-
-    @property
-    def width(self) -> int:
-        return self.n_ramps + len(self.levels)
-
-    def design(self, values: Any) -> np.ndarray:
-        """Return a row per coefficient. Ramps run from -0.5 to 0.5, and are 0 at an indicator."""
-        if not self.n_ramps:
-            return level_numbers(values, self.levels) == np.arange(len(self.levels))[:, None]
-        numbers = as_floats(values) if self.order is None else _ranks(values, self.order)
-        marked = np.array(
-            [np.isnan(numbers) if code is None else numbers == code for code in self.levels], bool
-        ).reshape(len(self.levels), len(numbers))
-        ramps = ((numbers - self.knots[:-1, None]) / np.diff(self.knots)[:, None]).clip(0, 1) - 0.5
-        ramps[:, marked.any(axis=0) | np.isnan(numbers)] = 0
-        return np.vstack([ramps, marked])
-
-    def term(self, coefficients: np.ndarray) -> Term:
-        rises, effects = np.split(coefficients, [self.n_ramps])
-        heights = np.r_[0, rises.cumsum()][: len(self.knots)] - rises.sum() / 2
-        if self.order is None:
-            return Term(self.levels, effects, self.knots, heights)
-        by_rank = np.interp(np.arange(len(self.order)), self.knots, heights)
-        return Term((*self.order, *self.levels), np.r_[by_rank, effects], np.empty(0), np.empty(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +48,11 @@ class TrendFit:
     directions: dict[Hashable, int]
     # Columns with a clear trend of their own, which the other columns may account for.
     reserve: frozenset[Hashable]
-    bases: Mapping[Hashable, _Basis]
+    bases: Mapping[Hashable, Basis]
     covariance: np.ndarray
 
     def standard_errors(self, rows: Columns) -> np.ndarray:
-        design = _design(self.bases, rows)
+        design = design_of(self.bases, rows)
         return np.sqrt((self.covariance.astype(np.float32) @ design * design).sum(axis=0).clip(0))
 
 
@@ -107,22 +67,23 @@ def fit_trend(
     rows, y = columns_of(table.iloc[sample]), favorable[sample]
     weights = weights[sample] / weights[sample].mean()
 
-    bases = _bases(kinds, spreads, rows)
+    # A ratio would take the credit from the columns that a person changes in order to move it.
+    ratios = {r.column for r in kinds.constraints.relations if isinstance(r, Derived | Ratio)}
+    bases = bases_of(kinds, spreads, rows, (n for n in kinds.schema.columns if n not in ratios))
     alone = {name: _alone(basis, rows[name], y, weights) for name, basis in bases.items()}
     given = {name: way for name in bases if (way := _given_direction(kinds, name))}
-    evidence = _Evidence(alone, FALSE_LEVER_RATE / max(len(bases), 1), len(y))
+    rate = FALSE_LEVER_RATE if len(y) >= FEW_ROWS else CONFIRMING
+    evidence = _Evidence(alone, rate / max(len(bases), 1), len(y))
     strongest = sorted(bases, key=lambda name: (name not in given, alone[name].p_value))
     chosen = set(strongest[:MOST_COLUMNS])
     bases = {name: basis for name, basis in bases.items() if name in chosen}
-    fit = _Fit(bases, *_logistic(_design(bases, rows), y, weights))
+    fit = _Fit(bases, *_logistic(design_of(bases, rows), y, weights))
 
     slopes, reserve = _supported_slopes(fit, evidence, given)
     directions = _directions(fit, slopes, evidence.bar) | given
-    fit = _without_idle_terms(fit, keep=directions.keys() - reserve)
+    fit = _straightened(_without_idle_terms(fit, keep=directions.keys() - reserve))
     held = {n: way for n, way in directions.items() if kinds.constraints.better_of(n) != "either"}
-    coefficients = _monotone(fit, held)
-    terms = {name: bases[name].term(coefficients[block]) for name, block in fit.blocks.items()}
-    trend = Trend(float(coefficients[0] + offset), terms)
+    trend = trend_of(fit.bases, _monotone(fit, held), offset)
     return TrendFit(trend, directions, reserve, fit.bases, linalg.inv(fit.hessian))
 
 
@@ -130,13 +91,13 @@ def fit_trend(
 class _Fit:
     """The normal approximation around a logistic fit. The intercept is the first coefficient."""
 
-    bases: Mapping[Hashable, _Basis]
+    bases: Mapping[Hashable, Basis]
     coefficients: np.ndarray
     hessian: np.ndarray
 
     @cached_property
     def blocks(self) -> dict[Hashable, slice]:
-        return _blocks({name: basis.width for name, basis in self.bases.items()}, start=1)
+        return blocks_of({name: basis.width for name, basis in self.bases.items()}, start=1)
 
     def ramps(self, name: Hashable) -> slice:
         start = self.blocks[name].start
@@ -155,18 +116,6 @@ class _Evidence(NamedTuple):
 
     def is_clear(self, name: Hashable) -> bool:
         return self.is_significant(name) and self.alone[name].correlation > CLEAR
-
-
-def _bases(
-    kinds: Kinds, spreads: Mapping[Hashable, Spread], rows: Columns
-) -> dict[Hashable, _Basis]:
-    """Return a basis for each column that can have a term."""
-    # A ratio would take the credit from the columns that a person changes in order to move it.
-    ratios = {r.column for r in kinds.constraints.relations if isinstance(r, Derived | Ratio)}
-    names = [n for n, c in kinds.schema.columns.items() if c.kind != "other" and n not in ratios]
-    room = max(1, MOST_COEFFICIENTS // max(min(len(names), MOST_COLUMNS), 1))
-    bases = {name: _basis(kinds, spreads.get(name), name, rows, room) for name in names}
-    return {name: basis for name, basis in bases.items() if basis.width}
 
 
 def _supported_slopes(
@@ -218,17 +167,29 @@ def _without_idle_terms(fit: _Fit, keep: Collection[Hashable]) -> _Fit:
     return _Fit({name: fit.bases[name] for name in kept}, np.linalg.solve(hessian, pull), hessian)
 
 
+def _straightened(fit: _Fit) -> _Fit:
+    """Shrink each term toward those that are straight in the value or in its rank."""
+    covariance, penalty = linalg.inv(fit.hessian), np.zeros_like(fit.hessian)
+    for name, basis in fit.bases.items():
+        if basis.n_ramps > 2:
+            ramps = fit.ramps(name)
+            widths = np.diff(basis.knots) / np.ptp(basis.knots)
+            bends = linalg.null_space([np.ones(basis.n_ramps), widths])
+            sizes = bends.T @ fit.coefficients[ramps]
+            precision = linalg.inv(bends.T @ covariance[ramps, ramps] @ bends)
+            # The variance of the true bends, by the method of moments.
+            variance = max(sizes @ precision @ sizes - len(sizes), 0.5) / precision.trace()
+            penalty[ramps, ramps] = bends @ bends.T / variance
+    hessian = fit.hessian + penalty
+    return _Fit(fit.bases, np.linalg.solve(hessian, fit.hessian @ fit.coefficients), hessian)
+
+
 def _monotone(fit: _Fit, directions: Mapping[Hashable, int]) -> np.ndarray:
     """Return the coefficients, with each column's ramps held to its direction."""
     signs = np.zeros(len(fit.coefficients))
     for name in fit.bases:
         signs[fit.ramps(name)] = directions.get(name, 0)
     return _with_signs(fit.coefficients, fit.hessian, signs)
-
-
-def _blocks(widths: Mapping[Hashable, int], start: int = 0) -> dict[Hashable, slice]:
-    ends = np.cumsum([start, *widths.values()]).tolist()
-    return {name: slice(*span) for name, *span in zip(widths, ends, ends[1:], strict=False)}
 
 
 def _balanced_sample(favorable: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
@@ -245,42 +206,6 @@ def _given_direction(kinds: Kinds, name: Hashable) -> int:
     return is_ordered * {"higher": 1, "lower": -1}.get(kinds.constraints.better_of(name) or "", 0)
 
 
-def _ranks(values: Any, order: tuple[Any, ...]) -> np.ndarray:
-    places = level_numbers(values, order)
-    return np.where(places < 0, np.nan, places)
-
-
-def _basis(kinds: Kinds, spread: Spread | None, name: Hashable, rows: Columns, room: int) -> _Basis:
-    order = kinds.orders.get(name)
-    if order is None and not kinds.is_amount(name):
-        if kinds.schema.columns[name].levels is None:  # names or IDs, which the model mustn't hold
-            return _Basis((), np.empty(0))
-        counts = pd.Series(rows[name]).value_counts(dropna=False, sort=False)
-        counts = counts[counts >= min(FEWEST_ROWS, counts.sum() / 10)]
-        levels = sorted(map(as_python, counts.index), key=str)
-        size = dict(zip(map(as_python, counts.index), counts, strict=True))
-        return _Basis(tuple(sorted(levels, key=lambda v: -size[v])[: 5 * room]), np.empty(0))
-    numbers = kinds.numbers(name, rows)
-    codes = spread.special if spread and order is None else ()
-    levels = [*codes, *[None] * bool(np.isnan(numbers).any())]
-    values, counts = np.unique(
-        numbers[np.isfinite(numbers) & ~np.isin(numbers, codes)], return_counts=True
-    )
-    if len(values) < 2:
-        return _Basis((), np.empty(0))
-    # A value that most people have would otherwise take all the knots.
-    capped = np.minimum(counts, max((counts.sum() - counts.max()) / 4, 1))
-    knots = quantiles(values, capped, np.linspace(0.01, 0.99, min(room, MOST_RAMPS) + 1))
-    return _Basis(tuple(levels), np.unique(knots), order)
-
-
-def _design(bases: Mapping[Hashable, _Basis], rows: Columns) -> np.ndarray:
-    """Return a row per coefficient, the intercept's first, and a column per person."""
-    ones = np.ones(len(next(iter(rows.values()))))
-    blocks = [basis.design(rows[name]) for name, basis in bases.items()]
-    return np.vstack([ones, *blocks], dtype=np.float32)
-
-
 class _Alone(NamedTuple):
     """What a column shows of the outcome on its own."""
 
@@ -290,7 +215,7 @@ class _Alone(NamedTuple):
     rises: np.ndarray  # how much each ramp goes the way of the slope
 
 
-def _alone(basis: _Basis, values: Any, y: np.ndarray, weights: np.ndarray) -> _Alone:
+def _alone(basis: Basis, values: Any, y: np.ndarray, weights: np.ndarray) -> _Alone:
     """Apply the score test: to the rank for an amount, and to all levels for a category."""
     design = basis.design(values)[: basis.n_ramps or None]
     design = design - np.average(design, axis=1, weights=weights)[:, None]
@@ -358,7 +283,7 @@ def _eliminate(
     """
     stacked = np.vstack([np.empty((0, len(fit.coefficients))), *contrasts.values()])
     values, variance = stacked @ fit.coefficients, stacked @ np.linalg.solve(fit.hessian, stacked.T)
-    left = _blocks({name: len(contrast) for name, contrast in contrasts.items()})
+    left = blocks_of({name: len(contrast) for name, contrast in contrasts.items()})
 
     def test(name: Hashable) -> float:
         own, spread = values[left[name]], variance[left[name], left[name]]

@@ -12,7 +12,7 @@ AUTO_CHANCE = 0.9
 # The search aims at this share of the risk that is allowed, since a forecast's error is estimated.
 CAUTION = 0.5
 # How sure it must be that the advised point really has the chance that the cut-off asks for.
-HELPS_CHANCE = 0.8
+HELPS_CHANCE = 0.9
 FEW_CHANGES, MORE_CHANGES = 4, 6
 
 

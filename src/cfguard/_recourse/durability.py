@@ -37,10 +37,11 @@ N_TRIALS = 3000
 # Up to this many rows there are two retrains, since one alone varies too much.
 FEW_ROWS = 10_000
 # With no retrain: how much of the model's departure from its smoothed self a retrain would repeat,
-# and the retrain's error as a multiple of that departure, or at least of the trend's own error.
-REPEATED, ERROR_PER_DEPARTURE, ERROR_PER_TREND_ERROR = 0.6, 1.0, 0.6
+# and the retrain's error as a multiple of that departure.
+REPEATED, ERROR_PER_DEPARTURE = 0.6, 1.2
+# No model errs much less than the trend does, however close one or two retrains happen to come.
+ERROR_PER_TREND_ERROR = 0.7
 LEAST_ERROR = 1e-6
-DEBUG: dict = {}
 
 
 def learn_outlook(
@@ -79,17 +80,10 @@ def learn_outlook(
         unseen = training.on_rows(retrains[0][1][: 2 * N_PEOPLE])
         intercept, on_margin, on_trend = _stack(others[0], trend, unseen, label, rules.schema)
     else:
-        repeated, units = REPEATED, real_margins.std() / max(real_trends.std(), LEAST_ERROR)
-        error = max(
-            ERROR_PER_DEPARTURE * departures.std(), ERROR_PER_TREND_ERROR * trend_error * units
-        )
+        repeated, error = REPEATED, ERROR_PER_DEPARTURE * departures.std()
         intercept, on_margin, on_trend = 0.0, 0.0, 1.0
-    DEBUG.update(
-        b=repeated,
-        err=error,
-        dep=departures.std(),
-        te=trend_error * real_margins.std() / real_trends.std(),
-    )
+    units = real_margins.std() / max(real_trends.std(), LEAST_ERROR)
+    error = max(error, ERROR_PER_TREND_ERROR * trend_error * units)
     rest = (again - repeated * margins - (1 - repeated) * smooth_again)[:, near].mean()
     cutoff = _cutoff(model, label, sample, real_margins > 0, real_trends)
     outcome_error = on_margin * error + on_trend * trend_error
@@ -162,8 +156,10 @@ def _stack(
         return weights @ (np.logaddexp(0, odds) - y * odds) + offset @ offset / 2, gradient
 
     fit = optimize.minimize(loss, prior, jac=True, bounds=[(None, None), (0, None), (0, None)])
+    # The trend has seen all rows, so it knows the overall rate better than these outcomes do.
+    shift = _shift(design @ fit.x, special.expit(design[:, 2]), weights)
     intercept, on_margin, on_trend = (fit.x * units).tolist()
-    return intercept, on_margin, on_trend
+    return intercept + shift, on_margin, on_trend
 
 
 def _cutoff(
@@ -174,6 +170,12 @@ def _cutoff(
         return float(np.quantile(trends, 1 - accepted.mean()))
     odds = special.logit(model.scores(sample.X, label).clip(1e-6, 1 - 1e-6))
     y, weights = sample.labels == label, sample.weights / (sample.weights.mean() or 1)
-    # Class weights and resampling shift all probabilities. A unit prior settles separable data.
-    shift = optimize.brentq(lambda s: weights @ (special.expit(odds + s) - y) + s, -len(y), len(y))
-    return float(turning_point(odds, accepted, 0.0) + shift)
+    # Class weights and resampling shift all probabilities.
+    return turning_point(odds, accepted, 0.0) + _shift(odds, y, weights)
+
+
+def _shift(odds: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+    """Return what to add to log-odds to match the rate of y. A prior settles separable data."""
+    return float(
+        optimize.brentq(lambda s: weights @ (special.expit(odds + s) - y) + s, -len(y), len(y))
+    )

@@ -20,7 +20,7 @@ RETRAIN, OUTCOME = range(2)
 
 DEGREES_OF_FREEDOM = 10
 # What each change takes from the forecasts, since the search picks it where the noise helps.
-OPTIMISM = np.array([0.1, 0.0])
+OPTIMISM = np.array([0.1, 0.1])
 
 
 @dataclass(frozen=True, eq=False)
