@@ -20,6 +20,7 @@ from functools import cache, partial
 from itertools import product
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
@@ -185,7 +186,7 @@ def treecf():
         rows, best = refused[:PEER_ROWS], None
         peer = cache(partial(treecf_without, cell, model))
         # treecf can't leave a value missing, unless each such row has that column frozen.
-        patterns = rows.isna().apply(lambda missing: tuple(rows.columns[missing]), axis=1)
+        patterns = rows.isna().apply(lambda missing: tuple(missing.index[missing]), axis=1)
         for rise in (0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4):
             cutoff = expit(logit(cell.threshold) + rise)
             answers = pd.concat(peer(p)(part, cutoff)[0] for p, part in rows.groupby(patterns))
