@@ -74,6 +74,8 @@ def durable_states(search: DurableSearch, problem: Problem, floor: float | None)
         for part, rest in ((rows[met], aims[:at]), (rows[~met], aims[at + 1 :])):
             settle(part, rest, (len(rest) - 1) // 2)
 
-    aims = [a for a in AIMS if (a.reserve or reserve.any()) and (a.chance == 1 or floor is None)]
+    aims = [a for a in AIMS if (a.reserve or reserve.any()) and a.chance > (floor or 0)]
+    if floor is not None:
+        aims.append(aims[-1]._replace(chance=floor + 1e-6))
     settle(np.flatnonzero(search.refused()), aims, at=0)  # most rows meet the first
     return states
