@@ -72,8 +72,8 @@ def fit_trend(
     bases = bases_of(kinds, spreads, rows, (n for n in kinds.schema.columns if n not in ratios))
     alone = {name: _alone(basis, rows[name], y, weights) for name, basis in bases.items()}
     given = {name: way for name in bases if (way := _given_direction(kinds, name))}
-    rate = FALSE_LEVER_RATE if len(y) >= FEW_ROWS else CONFIRMING
-    evidence = _Evidence(alone, rate / max(len(bases), 1), len(y))
+    bar = FALSE_LEVER_RATE / max(len(bases), 1) if len(y) >= FEW_ROWS else CONFIRMING
+    evidence = _Evidence(alone, bar, len(y))
     strongest = sorted(bases, key=lambda name: (name not in given, alone[name].p_value))
     chosen = set(strongest[:MOST_COLUMNS])
     bases = {name: basis for name, basis in bases.items() if name in chosen}

@@ -36,9 +36,10 @@ N_PEOPLE = 4000
 N_TRIALS = 3000
 # Up to this many rows there are two retrains, since one alone varies too much.
 FEW_ROWS = 10_000
-# With no retrain: how much of the model's departure from its smoothed self a retrain would repeat,
-# and the retrain's error as a multiple of that departure.
-REPEATED, ERROR_PER_DEPARTURE = 0.6, 1.2
+# How much of a model's departure from its smoothed self a retrain is trusted to repeat.
+REPEATED = 0.6
+# With no retrain to go by, its error is taken to be this multiple of that departure.
+ERROR_PER_DEPARTURE = 1.2
 # No model errs much less than the trend does, however close one or two retrains happen to come.
 ERROR_PER_TREND_ERROR = 0.7
 LEAST_ERROR = 1e-6
@@ -77,6 +78,8 @@ def learn_outlook(
         repeated = _repeated(departures, (again.mean(axis=0) - smooth_again)[near])
         # Judged against the model's own smoothed margins, which know nothing of the retrain.
         error = (again[:, near] - smooth[near] - repeated * departures).std()
+        # The search picks departures that a retrain doesn't repeat, unless it repeats nearly all.
+        repeated = min(repeated, max(REPEATED, repeated**2))
         unseen = training.on_rows(retrains[0][1][: 2 * N_PEOPLE])
         intercept, on_margin, on_trend = _stack(others[0], trend, unseen, label, rules.schema)
     else:
