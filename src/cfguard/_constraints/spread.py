@@ -77,7 +77,7 @@ def is_no_answer(level: Any) -> bool:
 
 def _round_step(scale: float, values: np.ndarray) -> float:
     """Return 1, 2 or 5 times a power of ten, and a multiple of any unit that all values share."""
-    most = scale / STEPS_PER_SCALE
+    most = max(scale / STEPS_PER_SCALE, 1e-300)  # a tinier one could round to 0
     power = math.floor(math.log10(most))
     step = max(
         size for digit in (1, 2, 5) if (size := float(f"{digit}e{power}")) <= most * 1.000001
