@@ -43,7 +43,9 @@ class Training:
     @property
     def weights(self) -> np.ndarray:
         given = (value for name, value in self.params.items() if name.endswith("sample_weight"))
-        return np.asarray(next(given, np.ones(len(self.labels))), dtype=float)
+        n_rows = len(self.labels)
+        per_row = (value for value in given if is_per_row(value, n_rows))
+        return np.ravel(np.asarray(next(per_row, np.ones(n_rows)), dtype=float))
 
     def fit(self) -> Any:
         """Fit a copy. With routing off, `sample_weight` needs no prefix to reach the classifier."""

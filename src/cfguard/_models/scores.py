@@ -25,13 +25,13 @@ def margins_of(
     if scores.ndim == 1:
         scores = np.column_stack([np.zeros(len(scores)), scores])
     own, others = scores[:, [favorable]], np.delete(scores, favorable, axis=1)
+    if not others.shape[1]:  # the only class always wins
+        return np.ones(len(scores))
     if cutoff is not None and on_probability:
         others = others.sum(axis=1, keepdims=True)
     leads = _log(own) - _log(others) if on_probability and as_log_odds else own - others
     if cutoff is None:
-        return np.asarray(
-            (leads + tie_breaks(scores.shape[1], favorable)).min(axis=1, initial=np.inf)
-        )
+        return np.asarray((leads + tie_breaks(scores.shape[1], favorable)).min(axis=1))
     return np.asarray(leads[:, 0] - cutoff.least_lead(as_log_odds))
 
 
