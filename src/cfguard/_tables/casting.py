@@ -61,6 +61,9 @@ def _cast_numbers(values: pd.Series, dtype: Any) -> pd.Series:
 
 def overwrite(values: Any, where: np.ndarray, pool: Any, picks: np.ndarray) -> Any:
     """Set `values[where]` to the picks from the pool. The dtype widens only if it must."""
+    if isinstance(values, pd.arrays.SparseArray):  # which can't be written to
+        dense = overwrite(np.array(values), where, pool, picks)
+        return pd.arrays.SparseArray(dense, fill_value=values.fill_value)
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
         pool = np.asarray(pool, dtype=float)
         with np.errstate(invalid="ignore"):
