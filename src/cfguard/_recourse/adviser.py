@@ -81,19 +81,16 @@ class Adviser(PlainState):
         outlook = obstacle = None
         if durability is not None:
             may_refit = durability != "auto" or not is_frozen(plain.estimator)
-            try:
-                with seeded(seed):
-                    outlook = learn_outlook(
-                        plain,
-                        label,
-                        Rules.of(kinds, learned),
-                        trend_fit,
-                        training,
-                        may_refit=may_refit,
-                        seed=seed,
-                    )
-            except Exception as error:  # a model that can't be asked about rows still fits
-                obstacle = f"{type(error).__name__}: {error}"
+            evidence = plain, label, Rules.of(kinds, learned), trend_fit, training
+            # A refit may fail on values that its sample lacks, though the model itself takes them.
+            for refit in (True, False) if may_refit else (False,):
+                try:
+                    with seeded(seed):
+                        outlook = learn_outlook(*evidence, may_refit=refit, seed=seed)
+                    obstacle = None
+                    break
+                except Exception as error:  # a model that can't be asked about rows still fits
+                    obstacle = f"{type(error).__name__}: {error}"
         return replace(
             adviser,
             learned=learned,
