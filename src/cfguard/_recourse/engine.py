@@ -18,6 +18,7 @@ NO_LEVERS = (
     "the data shows no column whose change would help; name one with Constraints(better=...)"
 )
 PROVED = "no change within the constraints is accepted"
+ONLY_HELPFUL = ", of those that the data shows to help; see levers_"
 EXHAUSTED = "the search found no accepted change within the constraints and its budget"
 
 Durability: TypeAlias = float | Literal["auto"] | None
@@ -182,4 +183,6 @@ class Engine:
         limits = (each for pair in self.rules.constraints.bounds.values() for each in pair)
         if any(limit in (-np.inf, np.inf) for limit in limits):
             return "not_found", EXHAUSTED
-        return "impossible", PROVED
+        rules = self.rules
+        learned = (not rules.is_frozen(n) and rules.better(n) != 0 for n in rules.schema.columns)
+        return "impossible", PROVED + ONLY_HELPFUL * any(learned)
