@@ -38,7 +38,7 @@ class Training:
 
     @property
     def labels(self) -> np.ndarray:
-        return np.ravel(self.y)
+        return np.asarray(self.y).ravel()
 
     @property
     def weights(self) -> np.ndarray:
