@@ -22,13 +22,16 @@ def dated():
 
 
 def test_adaptive_retraining_prevents_most_uces():
-    simulation = simulate(pipeline("lr"), n_rounds=3, max_advised=100, follow_through=1, open_for=1)
+    options = {"n_rounds": 3, "max_advised": 100, "follow_through": 1, "open_for": 1}
+    simulation = simulate(pipeline("lr"), durability=None, **options)
     summary = simulation.to_frame()
     assert list(summary.index) == ["plain", "augment", "adaptive"]
     assert summary["returned"].between(280, 300).all()
     assert summary.loc["adaptive", "worst_honor_rate"] >= 0.99
     assert summary.loc["adaptive", "uces"] <= 10 < 50 < summary.loc["plain", "uces"]
     assert summary.loc["plain", "approval_creep"] == 0
+    durable = simulate(pipeline("lr"), strategies=[], **options).to_frame()
+    assert durable.loc["plain", "uces"] < summary.loc["plain", "uces"] / 2
 
     matplotlib.use("agg")
     uces = simulation.plot().axes[1]

@@ -15,6 +15,7 @@ from cfguard._constraints.constraints import Constraints
 from cfguard._estimators.commitment import CommitmentClassifier
 from cfguard._estimators.recourse import RecourseClassifier
 from cfguard._ledger import Ledger
+from cfguard._recourse.engine import Durability
 from cfguard._seeds import RandomState, as_generator
 from cfguard._simulation.periods import Periods, dated_periods, lending_periods
 from cfguard._simulation.results import Simulation
@@ -47,6 +48,7 @@ def simulate(
     favorable_label: Label = None,
     threshold: float | None = None,
     constraints: Constraints | None = None,
+    durability: Durability = "auto",
     strategies: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("augment", "adaptive"),
     n_rounds: int = 6,
     max_advised: int = 400,
@@ -67,7 +69,7 @@ def simulate(
     X, y : a table and its outcomes. By default, drifting applicants from `make_lending`.
     dates : column of X, or one date or number per row
         A column that is named here is not shown to the model.
-    favorable_label, threshold, constraints
+    favorable_label, threshold, constraints, durability
         As in `CommitmentClassifier`. With X, the label and the constraints are needed.
     strategies : names, or a dict of name to options of `CommitmentClassifier`
         Plain retraining always runs too, under the name "plain".
@@ -102,6 +104,7 @@ def simulate(
         "favorable_label": favorable_label,
         "threshold": threshold,
         "constraints": constraints,
+        "durability": durability,
         "terms": Terms(expires_in=(open_for + 0.5) * _ROUND),
         "random_state": seed,
     }
