@@ -71,6 +71,13 @@ def allowed_values(name, value, train, constraints):
     return [value, *(v for v in values if v != value)]
 
 
+def scale(values):
+    """The span of the middle 90% of a column, but at most 3.5 interquartile ranges."""
+    shares = [0.05, 0.25, 0.75, 0.95]
+    low, lower, upper, high = np.quantile(values.dropna(), shares, method="inverted_cdf")
+    return min(high - low, 3.5 * (upper - lower) or np.inf)
+
+
 def costs(row, answers, train, constraints):
     """Return each column's cost in each answer."""
     table = {}
@@ -80,7 +87,7 @@ def costs(row, answers, train, constraints):
             order = constraints.ordinal[name]
             cost = (new.map(order.index).astype(float) - order.index(old)).abs() / (len(order) - 1)
         elif pd.api.types.is_numeric_dtype(train[name]) and name not in constraints.categorical:
-            cost = (new - old).abs().fillna(0) / (train[name].max() - train[name].min())
+            cost = (new - old).abs().fillna(0) / scale(train[name])
         else:
             cost = (new != old) & new.notna()
         table[name] = cost * constraints.costs.get(name, 1)
@@ -97,7 +104,7 @@ def optimum(model, row, train, constraints, favorable_label):
 
 
 def assert_sound(advice, model, X, train, constraints, favorable_label):
-    """Every answer is accepted, allowed, rightly priced, and has no change to spare."""
+    """Every answer is accepted, allowed and rightly priced."""
     refused = model.predict(X) != favorable_label
     assert ((advice.status != "already_favorable") == refused).all()
     answers, people = advice.counterfactuals, X[advice.found]
@@ -115,6 +122,10 @@ def assert_sound(advice, model, X, train, constraints, favorable_label):
         table = costs(row, answer, train, constraints)
         assert np.isclose(table.to_numpy().sum(), advice.cost[advice.found].iloc[k])
         assert np.count_nonzero(table) <= (constraints.max_changes or X.shape[1])
+
+
+def assert_no_change_to_spare(advice, model, X, favorable_label):
+    answers, people = advice.counterfactuals, X[advice.found]
     for name in X:
         changed = (answers[name] != people[name]) & people[name].notna()
         if changed.any():

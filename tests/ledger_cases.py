@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import tempfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from cfguard._tables.frames import as_frame
 POSTGRES_URL = os.environ.get("CFGUARD_TEST_POSTGRES_URL")
 START = pd.Timestamp("2025-01-01", tz="UTC")
 CONSTRAINTS = Constraints(
-    immutable=["age", "city"], increase_only=["savings"], tolerance={"age": 1}
+    immutable=["age", "city"], increase_only=["savings"], steps={"savings": 1}, tolerance={"age": 1}
 )
 
 
@@ -61,11 +62,15 @@ def lender(
     column="savings",
     labels=(0, 1),
     wrapper=RecourseClassifier,
+    constraints=CONSTRAINTS,
     **options,
 ):
+    """Advises exactly `level`. Its labels say nothing, so the advice doesn't go by the data."""
     X = training() if X is None else X
-    options = {"favorable_label": labels[1], "constraints": CONSTRAINTS, **options}
-    return wrapper(Cutoff(level, column), ledger=ledger, **options).fit(
+    if constraints is not None:
+        constraints = replace(constraints, better="either")
+    options = {"favorable_label": labels[1], "durability": None, **options}
+    return wrapper(Cutoff(level, column), ledger=ledger, constraints=constraints, **options).fit(
         X, np.resize(labels, len(X))
     )
 

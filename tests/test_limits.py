@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier
 
-from cfguard import Ledger, RecourseClassifier, audit, import_advice
+from cfguard import Constraints, Ledger, RecourseClassifier, audit, import_advice
 from cfguard.gate import Gate, GateFailure, GateFileError, assert_fair
 
 MEMORY_CAP = 32_000_000
@@ -24,7 +24,7 @@ def model(X):
 
 
 def explaining(X, folder):
-    fitted = model(X)
+    fitted = model(X).set_params(constraints=Constraints(better="either"))  # noise is no lever
     return lambda: fitted.explain(X)
 
 

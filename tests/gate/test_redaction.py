@@ -54,7 +54,11 @@ CALLS = {
         y_train=[1],
     ),
     "passed on by the search": lambda _: (
-        RecourseClassifier(Picky(), favorable_label=1).fit(NUMBERS, y).explain(ROW)
+        RecourseClassifier(
+            Picky(), favorable_label=1, constraints=Constraints(steps={"score": 7e-5})
+        )
+        .fit(NUMBERS, y)
+        .explain(ROW)
     ),
     "compiled code": lambda _: group_metrics(
         [0, 1], [0, 1], sensitive_features=[1, 2], favorable_label=1, bands={"group": [NAME]}

@@ -321,8 +321,9 @@ def test_a_value_may_move_further_the_way_that_life_moves_it(file_ledger):
     model, X = fit(40), people([10, 10]).assign(years=[2.6, 0.004], inquiries=1)
     for issuer in (model, fit(45)):
         assert issuer.issue(X, subject_ids=[1, 2], as_of=day(0)).commitment_ids.tolist() == [1, 2]
-    assert "years: from 2.47 to 6.6\n  - inquiries: from 0 to 1\n" in letter(file_ledger, 1)
-    assert "years: from 0.0038 to 4\n" in letter(file_ledger, 2)
+    # A tenth of the range from the 1st to the 99th percentile is 3.92.
+    assert "years: from 2.47 to 6.52\n  - inquiries: from 0 to 1\n" in letter(file_ledger, 1)
+    assert "years: from 0.0038 to 3.92\n" in letter(file_ledger, 2)
 
     back = people([50] * 4).assign(years=[2.4, 6.7, 3.6, 3.6], inquiries=[1, 1, 2, 0])
     got = model.decide(back, subject_ids=[1] * 4, as_of=day(340))

@@ -220,7 +220,8 @@ def test_a_value_just_past_a_split_survives_the_round_trip(ledger):
     model = RecourseClassifier(
         DecisionTreeClassifier(),
         favorable_label=1,
-        constraints=Constraints(steps={"score": 0.01}),
+        constraints=Constraints(steps={"score": 0.01}, better="either"),
+        durability=None,
         ledger=ledger,
     ).fit(X, [0, 0, 1, 1])
     model.issue(X[:1], subject_ids=[1])

@@ -50,7 +50,9 @@ def test_dtypes_and_values_survive_advice_and_the_ledger(other, tmp_path):
     model = CommitmentClassifier(
         Insistent(),
         favorable_label=1,
-        constraints=Constraints(immutable=["other"], tolerance={"other": 0}),
+        constraints=Constraints(
+            immutable=["other"], tolerance={"other": 0}, better={"savings": "higher"}
+        ),
         ledger=ledger,
     )
     advice = model.fit(X, [0, 0, 1]).issue(X, subject_ids=[1, 2, 3])
@@ -80,11 +82,12 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from cfguard import RecourseClassifier
+from cfguard import Constraints, RecourseClassifier
 
 X = pl.DataFrame({"savings": [0, 1, 2, 7, 8, 9], "job": list("ababab")})
 encode = make_column_transformer((OneHotEncoder(), ["job"]), remainder=StandardScaler())
 model = RecourseClassifier(make_pipeline(encode, LogisticRegression()), favorable_label=1)
+model.set_params(constraints=Constraints(better={"savings": "higher"}))
 print(model.fit(X, [0, 0, 0, 1, 1, 1]).explain(X).found.sum(), "pyarrow" in sys.modules)
 """
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -37,7 +37,8 @@ def test_it_is_a_fixed_threshold_on_the_favorable_label(path, labels):
 @pytest.mark.parametrize("favorable", [0, 1])
 def test_a_probability_at_the_threshold_is_accepted_on_the_fast_path_too(favorable):
     forest = RandomForestClassifier(4, random_state=0)
-    model = RecourseClassifier(forest, favorable_label=favorable, threshold=0.75).fit(X, y)
+    model = RecourseClassifier(forest, favorable_label=favorable, threshold=0.75, durability=None)
+    model.fit(X, y)
     chances = model.predict_proba(X)[:, favorable]
     assert set(model.predict(X)[chances == 0.75]) == {favorable}
     advice = model.explain(X[:60])
@@ -64,7 +65,9 @@ def test_a_new_threshold_applies_without_a_refit_and_is_another_model():
     model = RecourseClassifier(zoo.logistic(), favorable_label=1, threshold=0.6).fit(X, y)
     model.explain(X[:40])
     before = model.fingerprint_
-    advice = model.set_params(threshold=0.9).explain(X[:40])
+    with pytest.raises(ValueError, match="threshold was set after fit"):  # for durable advice
+        model.set_params(threshold=0.9).explain(X[:40])
+    advice = model.set_params(durability=None).explain(X[:40])
     assert model.predict_proba(advice.counterfactuals)[:, 1].min() >= 0.9
     assert model.fingerprint_ != before
 

@@ -9,6 +9,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
+from advice_oracle import scale
 from cfguard import Constraints, Ledger, RecourseClassifier, recourse_quality
 from cfguard.datasets import LENDING_CONSTRAINTS, make_lending
 from public_data import pipeline
@@ -54,7 +55,7 @@ def test_any_option_can_be_chosen_and_issued(tmp_path):
 
 
 @pytest.mark.parametrize("wrap", [clone, lambda model: FrozenEstimator(clone(model).fit(X, y))])
-def test_durable_advice_survives_refits_as_stated(wrap, model):
+def test_durable_advice_survives_refits_as_stated(wrap):
     advice = fitted(wrap(pipeline("lr")), durability=0.9).explain(PEOPLE)
     samples = (np.random.default_rng(seed).integers(len(X), size=len(X)) for seed in range(1, 41))
     refits = [pipeline("lr").fit(X.iloc[rows], y.iloc[rows]) for rows in samples]
@@ -62,8 +63,9 @@ def test_durable_advice_survives_refits_as_stated(wrap, model):
     def survival(answers):
         return np.mean([refit.predict(answers) == 1 for refit in refits])
 
-    assert advice.found.sum() == model.explain(PEOPLE).found.sum()
-    assert survival(model.explain(PEOPLE).counterfactuals) < 0.7
+    cheapest = fitted(pipeline("lr"), durability=None).explain(PEOPLE)
+    assert advice.found.sum() == cheapest.found.sum()
+    assert survival(cheapest.counterfactuals) < 0.7
     assert survival(advice.counterfactuals) >= 0.9
     assert advice.durability.mean() == pytest.approx(survival(advice.counterfactuals), abs=0.05)
     assert "survives" in repr(advice)
@@ -73,7 +75,7 @@ def test_durability_needs_a_share_and_a_fit(model):
     with pytest.raises(ValueError, match=r"durability must be a share .* not 90"):
         fitted(pipeline("lr"), durability=90)
     with pytest.raises(ValueError, match="durability was set after fit"):
-        fitted(pipeline("lr")).set_params(durability=0.9).explain(PEOPLE)
+        fitted(pipeline("lr"), durability=None).set_params(durability=0.9).explain(PEOPLE)
 
 
 def test_the_frame_text_and_json_tell_the_same_story(model, tmp_path):
@@ -119,7 +121,7 @@ def test_quality_names_what_is_wrong_with_another_tools_answers(model):
     quality = recourse_quality(model, X, answers, X_train=X, favorable_label=1, constraints=rules)
     assert quality["valid"].tolist() == [True, False, True]
     assert quality["n_changes"].tolist() == [1, 2, 1]
-    assert quality["cost"].iloc[0] == (60_000 - person["savings"].item()) / np.ptp(X["savings"])
+    assert quality["cost"].iloc[0] == (60_000 - person["savings"].item()) / scale(X["savings"])
     assert quality["violations"].tolist() == [
         "",
         "immutable: sex; decrease_only: card_debt; steps: card_debt; max_changes",

@@ -111,7 +111,9 @@ def test_codes_that_the_model_encodes_are_categories_without_being_declared():
 
 def test_an_ordered_dtype_gives_a_direction_its_order():
     table = pd.DataFrame({"grade": pd.Categorical([*"CBA"] * 40, [*"CBA"], ordered=True)})
-    model = fitted("lr", table, 1 * (table["grade"] == "B"), increase_only=["grade"])
+    model = fitted(
+        "lr", table, 1 * (table["grade"] == "B"), increase_only=["grade"], better="either"
+    )
     assert model.explain(table[:3]).status.tolist() == ["found", "already_favorable", "impossible"]
 
 
@@ -146,10 +148,11 @@ def test_a_derived_column_is_computed_again(relation):
 
 def test_one_column_is_kept_at_most_another():
     free = fitted().explain(PEOPLE).counterfactuals
-    advice = fitted(relations=[AtMost("savings", "income", times=0.2)]).explain(PEOPLE)
+    advice = fitted(relations=[AtMost("savings", "income", times=0.1)]).explain(PEOPLE)
     moved = advice.counterfactuals["savings"] != PEOPLE["savings"][advice.found]
-    assert free.eval("savings > 0.2 * income").any()
-    assert advice.counterfactuals[moved].eval("savings <= 0.2 * income").all()
+    raised = free["savings"] > PEOPLE["savings"][free.index]
+    assert free[raised].eval("savings > 0.1 * income").any()
+    assert advice.counterfactuals[moved].eval("savings <= 0.1 * income").all()
     assert advice.found.sum() == len(free)
 
 
@@ -201,8 +204,10 @@ def test_constraints_are_values():
         ({"increase_only": ["age"], "decrease_only": ["age"]}, "'age' is in both increase_only"),
         ({"immutable": ["age"], "increase_only": ["age"]}, "'age' is in both immutable"),
         ({"bounds": {"age": (60, 20)}}, r"bounds\['age'\] is \(60, 20\): low is above high"),
-        ({"bounds": {"age": 60}}, "Give two numbers"),
-        ({"bounds": {"sex": (0, 1)}}, "treats 'sex' as an amount"),
+        ({"bounds": {"age": 60}}, r"Give \(low, high\) for an amount"),
+        ({"bounds": {"age": (20, 40, 60)}}, "Give two numbers"),
+        ({"bounds": {"sex": (0, 1)}}, "'sex' is no amount, and its levels are 'female', 'male'"),
+        ({"steps": {"sex": 1}}, "treats 'sex' as an amount"),
         ({"steps": {"age": 0}}, r"steps\['age'\] is 0"),
         ({"steps": {"age": 0.5}}, "holds integers"),
         ({"costs": {"age": -1}}, r"costs\['age'\] is -1"),

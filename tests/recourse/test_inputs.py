@@ -25,8 +25,9 @@ from public_data import pipeline
 X, y = make_lending(1500)
 
 
-def fitted(estimator, X=X, y=y, label=1, constraints=LENDING_CONSTRAINTS):
-    return RecourseClassifier(estimator, favorable_label=label, constraints=constraints).fit(X, y)
+def fitted(estimator, X=X, y=y, label=1, constraints=LENDING_CONSTRAINTS, **options):
+    model = RecourseClassifier(estimator, favorable_label=label, constraints=constraints, **options)
+    return model.fit(X, y)
 
 
 @pytest.fixture(scope="module", params=["lr", "hgb", "opaque"])
@@ -111,11 +112,12 @@ def test_dates_and_ids_pass_through():
     numbers = make_column_transformer((StandardScaler(), ["savings", "card_debt"]))
     estimator = make_pipeline(numbers, LogisticRegression())
     with pytest.raises(ValueError, match=r"'name' has more than 1,000 .* immutable"):
-        fitted(estimator, table, constraints=None).explain(table[:5])
-    model = fitted(estimator, table, constraints=Constraints(immutable=["name"]))
-    answers = model.explain(table[:50]).counterfactuals
-    assert len(answers)
-    assert answers[["opened", "name"]].equals(table.loc[answers.index, ["opened", "name"]])
+        fitted(estimator, table, constraints=Constraints(better="either")).explain(table[:5])
+    for constraints in (None, Constraints(immutable=["name"], better="either")):
+        model = fitted(estimator, table, constraints=constraints)
+        answers = model.explain(table[:50]).counterfactuals
+        assert len(answers)
+        assert answers[["opened", "name"]].equals(table.loc[answers.index, ["opened", "name"]])
 
 
 @pytest.mark.parametrize(
@@ -189,26 +191,32 @@ def test_an_array_of_objects_is_advised_by_position():
 )
 def test_any_label_type_gives_the_same_advice(labels, favorable):
     relabeled = fitted(pipeline("lr"), y=np.array(labels)[y], label=favorable)
-    expected = fitted(pipeline("lr")).explain(X[:40]).counterfactuals
-    pd.testing.assert_frame_equal(relabeled.explain(X[:40]).counterfactuals, expected)
+    models = relabeled, fitted(pipeline("lr"))
+    # Flipped labels move a fit by rounding, which can tip the durable search between near ties.
+    pd.testing.assert_series_equal(*(model.explain(X[:40]).cost for model in models), rtol=0.01)
+    cheapest = (model.set_params(durability=None).explain(X[:40]) for model in models)
+    pd.testing.assert_frame_equal(*(advice.counterfactuals for advice in cheapest))
 
 
+@pytest.mark.parametrize(("better", "least"), [("either", 11), ({}, 5)])
 @pytest.mark.parametrize("kind", ["lr", "rf", "hgb"])
-def test_advice_is_for_the_third_of_three_classes(load, kind):
+def test_advice_is_for_the_third_of_three_classes(load, kind, better, least):
     data = load("cmc")
     third = sorted(data.y.unique())[2]
-    frozen = Constraints(immutable=["wife_age", "wife_religion"])
+    frozen = Constraints(immutable=["wife_age", "wife_religion"], better=better)
     model = fitted(pipeline(kind), data.X, data.y, third, frozen)
     advice = model.explain(data.X[:30])
-    assert advice.found.sum() > 10
+    assert advice.found.sum() >= least
     assert (model.predict(advice.counterfactuals) == third).all()
+    blamed = advice.reason[advice.status == "impossible"].str.contains("the data shows to help")
+    assert (blamed == (better != "either")).all()
 
 
 def test_a_hairline_split_is_rounded_past():
     table = pd.DataFrame({"x": [0.1, 0.3, 0.5003, 0.5005, 0.9]})
-    steps = Constraints(steps={"x": 0.01})
+    steps = Constraints(steps={"x": 0.01}, better="either")
     for estimator in (DecisionTreeClassifier(), Opaque(DecisionTreeClassifier())):
-        model = fitted(estimator, table, [0, 0, 0, 1, 1], constraints=steps)
+        model = fitted(estimator, table, [0, 0, 0, 1, 1], constraints=steps, durability=None)
         assert model.explain(table[:1]).counterfactuals["x"].tolist() == [0.51]
 
 

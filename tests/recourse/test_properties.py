@@ -1,5 +1,7 @@
 """Random frames, models and constraints, against brute force."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +16,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from advice_oracle import Opaque, assert_sound, optimum
+from advice_oracle import Opaque, assert_no_change_to_spare, assert_sound, optimum
 from cfguard import Constraints, RecourseClassifier
 
 GRADES = ["low", "mid", "high", "top"]
@@ -89,10 +91,14 @@ def test_advice_is_sound_and_near_the_optimum(name):
     ours, best = [], []
     for seed in range(6):
         pipeline, X, y, constraints, label = random_task(seed, classifier)
-        model = RecourseClassifier(pipeline, favorable_label=label, constraints=constraints)
+        constraints = replace(constraints, better="either")
+        model = RecourseClassifier(
+            pipeline, favorable_label=label, constraints=constraints, durability=None
+        )
         people = X[:12]
         advice = model.fit(X, y).explain(people)
         assert_sound(advice, model, people, X, constraints, label)
+        assert_no_change_to_spare(advice, model, people, label)
         assert set(advice.path[advice.found]) <= {path}
         for k in np.flatnonzero(advice.status != "already_favorable"):
             least = optimum(model, people.iloc[k], X, constraints, label)
@@ -110,11 +116,34 @@ def test_advice_is_sound_and_near_the_optimum(name):
     assert ours.mean() <= best.mean() * (1.3 if path == "any model" else 1.02)
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_default_advice_is_sound_and_goes_the_better_way(name):
+    classifier, path = MODELS[name]
+    n_found = 0
+    for seed in range(6):
+        pipeline, X, y, constraints, label = random_task(seed, classifier)
+        model = RecourseClassifier(pipeline, favorable_label=label, constraints=constraints)
+        people = X[:12]
+        advice = model.fit(X, y).explain(people)
+        assert_sound(advice, model, people, X, constraints, label)
+        assert advice.durability[advice.found].between(0, 1).all()
+        assert set(advice.path[advice.found]) <= {path}
+        for column in ("amount", "count"):
+            rise = (advice.counterfactuals[column] - people[column][advice.found]).fillna(0)
+            way = {"higher": 1, "lower": -1}.get(model.levers_.loc[column, "better"], 0)
+            assert set(np.sign(rise)) <= {0, way}
+        n_found += advice.found.sum()
+    assert n_found > 15
+
+
+@pytest.mark.parametrize(("durability", "better"), [("auto", {}), (None, "either")])
 @pytest.mark.parametrize("name", ["logistic", "forest", "histogram", "svc", "predict only"])
-def test_a_rows_advice_does_not_depend_on_its_batch(name):
+def test_a_rows_advice_does_not_depend_on_its_batch(name, durability, better):
     pipeline, X, y, _, label = random_task(0, MODELS[name][0])
-    constraints = Constraints(immutable=["fixed"])
-    model = RecourseClassifier(pipeline, favorable_label=label, constraints=constraints).fit(X, y)
+    constraints = Constraints(immutable=["fixed"], better=better)
+    model = RecourseClassifier(
+        pipeline, favorable_label=label, constraints=constraints, durability=durability
+    ).fit(X, y)
     whole = model.explain(X[:80]).counterfactuals
     assert len(whole) > 20
     pd.testing.assert_frame_equal(model.explain(X[:80][::-1]).counterfactuals[::-1], whole)

@@ -74,11 +74,15 @@ def fitted(estimator, X=X, y=y, constraints=LENDING_CONSTRAINTS, **options):
 def test_each_model_takes_its_path_and_gets_advice_on_its_own_boundary(estimator, path):
     model = fitted(estimator, NUMBERS, constraints=Constraints(immutable=["age"]))
     people = NUMBERS[model.predict(NUMBERS) == 0][:20]
-    advice = model.explain(people)
-    assert advice.found.all()
-    assert set(advice.path) == {path}
-    answers = advice.counterfactuals
-    assert (model.predict(answers) == 1).all()
+    durable = model.explain(people)
+    free = Constraints(immutable=["age"], better="either", steps=dict.fromkeys(NUMBERS, 1))
+    cheapest = model.set_params(constraints=free, durability=None).explain(people)
+    for advice in (durable, cheapest):
+        assert advice.found.all()
+        assert set(advice.path) == {path}
+        assert (advice.why_slow is None) == (path != "any model")
+        assert (model.predict(advice.counterfactuals) == 1).all()
+    answers = cheapest.counterfactuals
     single = (answers != people).sum(axis=1) == 1
     one_step_short = (answers - np.sign(answers - people))[single]
     assert (model.predict(one_step_short) == 0).all()
@@ -126,8 +130,10 @@ def test_a_target_encoder_is_seen_through():
     assert advice.counterfactuals.drop_duplicates().to_numpy().tolist() == [["city", "own"]]
 
 
-def test_one_impossible_row_costs_the_others_nothing():
-    model = fitted(Opaque(pipeline("lr")))
+# Durable advice searches for its full aim and for its least one before it tries the cheapest.
+@pytest.mark.parametrize(("durability", "most_calls"), [(None, 60), ("auto", 120)])
+def test_one_impossible_row_costs_the_others_nothing(durability, most_calls):
+    model = fitted(Opaque(pipeline("lr")), durability=durability)
     people = X[model.predict(X) == 0][:100].copy()
     people.iloc[50, people.columns.get_loc("late_payments")] = 1000
     model.estimator_.seen_.clear()
@@ -135,7 +141,7 @@ def test_one_impossible_row_costs_the_others_nothing():
     assert advice.found.sum() == 99
     assert advice.status.iloc[50] == "not_found"
     assert "budget" in advice.reason.iloc[50]
-    assert len(model.estimator_.seen_) < 60
+    assert len(model.estimator_.seen_) < most_calls
     assert sum(rows for rows, _ in model.estimator_.seen_) < 100 * 300
 
 
@@ -148,9 +154,10 @@ def test_model_calls_do_not_grow_with_the_training_data():
     assert scored[1] < 1.5 * scored[0]
 
 
+@pytest.mark.parametrize("durability", ["auto", None])
 @pytest.mark.parametrize("estimator", [pipeline("hgb"), pipeline(CalibratedClassifierCV(cv=2))])
-def test_answers_repeat_across_calls_and_jobs(estimator):
-    model = fitted(estimator)
+def test_answers_repeat_across_calls_and_jobs(estimator, durability):
+    model = fitted(estimator, durability=durability)
     state = np.random.get_state()[1].copy()  # noqa: NPY002
     first = model.explain(X[:250]).counterfactuals
     model.explain(X[250:300])

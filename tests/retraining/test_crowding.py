@@ -16,12 +16,13 @@ from public_data import pipeline
 
 @pytest.fixture
 def crowded(load, tmp_path):
-    """A forest with 600 open commitments, and 3,000 new rows to retrain it on."""
+    """A forest with 600 hairline commitments, and 3,000 new rows to retrain it on."""
     data = load("taiwan")
     model = CommitmentClassifier(
         pipeline(RandomForestClassifier(20, max_depth=5, random_state=0)),
         favorable_label=data.favorable_label,
         constraints=Constraints(immutable=data.immutable),
+        durability=None,
         ledger=Ledger.create(tmp_path / "ledger.db"),
     ).fit(data.X[:5000], data.y[:5000])
     applicants = data.X[5000:12000]
