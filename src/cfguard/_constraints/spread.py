@@ -96,6 +96,7 @@ def _plain(level: Any) -> str | None:
 
 def round_step(most: float, unit: int) -> float:
     """Return 1, 2 or 5 times a power of ten, as a multiple of the `unit` if there is one."""
+    most = max(most, 1e-300)  # a tinier one could round to 0
     power = math.floor(math.log10(most))
     step = max(
         size for digit in (1, 2, 5) if (size := float(f"{digit}e{power}")) <= most * 1.000001
