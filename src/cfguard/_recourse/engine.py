@@ -1,5 +1,6 @@
 """Runs the paths that suit a model, and puts every answer through the final check."""
 
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -18,8 +19,8 @@ NO_LEVERS = (
     "the data shows no column whose change would help; name one with Constraints(better=...)"
 )
 PROVED = "no change within the constraints is accepted"
-ONLY_HELPFUL = ", of those that the data shows to help; see levers_"
 EXHAUSTED = "the search found no accepted change within the constraints and its budget"
+NONE_HELPS = "no change that the data shows to help is accepted; see levers_"
 BETWEEN_STEPS = "no change in round steps is accepted; finer Constraints(steps=...) may find one"
 
 Durability: TypeAlias = float | Literal["auto"] | None
@@ -43,6 +44,7 @@ class Engine:
             first.close(self._accepted(self.target.models[0], problem.columns), "already_favorable")
         self._settle(problem, batch, first)
         self._doubt_steps(batch, first)
+        self._doubt_levers(batch, first)
         outcomes = [first]
         for _ in range(1, n_options):
             problem, outcome = self._next_option(problem, batch, outcomes[-1])
@@ -57,9 +59,31 @@ class Engine:
         wider = Problem.pose(self.rules, problem.columns, batch.bounds, outward=True)
         differs = ((wider.low != problem.low) | (wider.high != problem.high)).any(axis=1)
         if len(rows := np.flatnonzero(impossible & differs)):
-            path = self.cheapest.fast or self.cheapest.any_model
-            _, proved = path.solve(wider.take(rows))
-            outcome.close(rows[~proved], "not_found", BETWEEN_STEPS, path.name)
+            unproved = rows[~self.cheapest.proves(wider.take(rows))]
+            outcome.status[unproved], outcome.reason[unproved] = "not_found", BETWEEN_STEPS
+
+    def _doubt_levers(self, batch: Applicants, outcome: SearchResult) -> None:
+        """Take it back too where only what fit learned may have made it so."""
+        rules, rows = self.rules, np.flatnonzero(outcome.status == "impossible")
+        free = (name for name in rules.schema.columns if not rules.is_frozen(name))
+        if not len(rows) or all(map(rules.constraints.better_of, free)):
+            return
+        if (paths := self._unrestricted) is not None:
+            bounds = {name: (low[rows], high[rows]) for name, (low, high) in batch.bounds.items()}
+            columns = batch.problem.take(rows).columns
+            wider = Problem.pose(paths.target.probes.rules, columns, bounds, outward=True)
+            rows = rows[~paths.proves(wider)]
+        outcome.status[rows] = "not_found"
+        outcome.reason[rows] = NONE_HELPS if rules.levers else NO_LEVERS
+
+    @cached_property
+    def _unrestricted(self) -> Paths | None:
+        target = self.target
+        try:
+            probes = Problem.pose(self.rules.unrestricted(), target.probes.columns, {})
+        except ValueError:  # too many columns or levels to search
+            return None
+        return Paths(Target(target.models[:1], target.favorable_label, probes), None)
 
     def _next_option(
         self, problem: Problem, batch: Applicants, last: SearchResult
@@ -132,7 +156,7 @@ class Engine:
                 outcome.close_pending(rows[empty], "not_found", self._exhausted, path.name)
         outcome.close(outcome.pending, "not_found", "no candidate passed the final check")
         stuck = (problem.low > problem.high).all(axis=1) & (outcome.status != "already_favorable")
-        outcome.close(stuck, "impossible", self._stuck)
+        outcome.close(stuck, "impossible", NOTHING_TO_MOVE)
 
     def _check(
         self,
@@ -172,14 +196,6 @@ class Engine:
         return model.accepts(frame_of(rows), self.target.favorable_label)
 
     @property
-    def _stuck(self) -> str:
-        rules = self.rules
-        unsupported = (
-            not rules.is_frozen(n) and rules.better(n) is None for n in rules.schema.columns
-        )
-        return NO_LEVERS if not rules.levers and any(unsupported) else NOTHING_TO_MOVE
-
-    @property
     def _conditions(self) -> str:
         wordings = ["holds under the plain fit too"] * (len(self.target.models) > 1)
         wordings += [side.wording for side in self.target.sides]
@@ -197,6 +213,4 @@ class Engine:
         limits = (each for pair in self.rules.constraints.bounds.values() for each in pair)
         if any(limit in (-np.inf, np.inf) for limit in limits):
             return "not_found", EXHAUSTED
-        rules = self.rules
-        learned = (not rules.is_frozen(n) and rules.better(n) != 0 for n in rules.schema.columns)
-        return "impossible", PROVED + ONLY_HELPFUL * any(learned)
+        return "impossible", PROVED

@@ -1,6 +1,7 @@
 """The paths that can search a model, from the fastest to the one that always applies."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -86,6 +87,14 @@ class Paths:
         strict = [margin.made_strict() for margin in margins]
         # The forecasts start from the last model's own scores.
         return self._black_box(strict if self.outlook is None else [*strict, margins[-1]])
+
+    def proves(self, problem: Problem) -> np.ndarray:
+        """Return for which rows it is certain that no state is accepted."""
+        proved = (problem.low > problem.high).all(axis=1)
+        if len(rows := np.flatnonzero(~proved)):
+            with suppress(ValueError):  # the model may fail on values that advice never gives
+                proved[rows] = (self.fast or self.any_model).solve(problem.take(rows)).proved
+        return np.asarray(proved)
 
     def _black_box(self, margins: Sequence[Margin]) -> AnyModel:
         target = self.target
