@@ -49,7 +49,8 @@ def guarded(data, model, seed, ledger, **options):
             model, seed, impute=data.X.select_dtypes("number").isna().any(axis=None)
         ),
         favorable_label=data.favorable_label,
-        constraints=Constraints(immutable=data.immutable),
+        constraints=Constraints(immutable=data.immutable, better="either"),
+        durability=None,
         ledger=ledger,
         **options,
     )

@@ -1,6 +1,7 @@
 """Tables and labels as users really hold them."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -192,8 +193,7 @@ def test_an_array_of_objects_is_advised_by_position():
 def test_any_label_type_gives_the_same_advice(labels, favorable):
     relabeled = fitted(pipeline("lr"), y=np.array(labels)[y], label=favorable)
     models = relabeled, fitted(pipeline("lr"))
-    # Flipped labels move a fit by rounding, which can tip the durable search between near ties.
-    pd.testing.assert_series_equal(*(model.explain(X[:40]).cost for model in models), rtol=0.01)
+    pd.testing.assert_frame_equal(*(model.explain(X[:40]).counterfactuals for model in models))
     cheapest = (model.set_params(durability=None).explain(X[:40]) for model in models)
     pd.testing.assert_frame_equal(*(advice.counterfactuals for advice in cheapest))
 
@@ -208,8 +208,9 @@ def test_advice_is_for_the_third_of_three_classes(load, kind, better, least):
     advice = model.explain(data.X[:30])
     assert advice.found.sum() >= least
     assert (model.predict(advice.counterfactuals) == third).all()
-    blamed = advice.reason[advice.status == "impossible"].str.contains("the data shows to help")
-    assert (blamed == (better != "either")).all()
+    free = model.set_params(constraints=replace(frozen, better="either")).explain(data.X[:30])
+    assert not (free.found & (advice.status == "impossible")).any()
+    assert advice.reason[free.found & ~advice.found].str.contains("shows to help").all()
 
 
 def test_a_hairline_split_is_rounded_past():

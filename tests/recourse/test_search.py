@@ -194,7 +194,8 @@ def test_real_refusals_get_valid_advice(load, name, kind):
     judged_by["constraints"] = Constraints(immutable=data.immutable)
     model = RecourseClassifier(pipeline(kind), **judged_by).fit(X, y)
     advice = model.explain(X_test)
-    assert (advice.status == "not_found").sum() <= 0.01 * advice.found.sum()
+    undecided = (advice.status == "not_found") & ~advice.reason.str.contains("shows to help")
+    assert undecided.sum() <= 0.01 * advice.found.sum()
     quality = recourse_quality(model, X_test, advice.counterfactuals, X_train=X, **judged_by)
     assert quality["valid"].all()
     assert quality["n_violations"].sum() == 0

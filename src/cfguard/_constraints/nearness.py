@@ -17,7 +17,7 @@ def sample_rows(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 class Neighborhood:
-    """Real rows, compared on the columns that advice can change.
+    """Real rows, compared on the columns that a person can change.
 
     Amounts count in standard deviations, and a differing category as 1.
     """
@@ -29,8 +29,8 @@ class Neighborhood:
             raise ValueError(f"Nearness to data needs over {NEIGHBORS} real rows, not {len(real)}.")
         self._encodings = {
             name: Encoding.learn(real[name], rules.is_amount(name))
-            for lever in rules.levers
-            for name in lever.columns
+            for name, column in rules.schema.columns.items()
+            if not rules.is_frozen(name) and (column.levels or rules.is_amount(name))
         }
         self._index = NearestNeighbors(n_neighbors=NEIGHBORS).fit(self._embed(real))
         self._usual = np.sort(self._index.kneighbors()[0].mean(axis=1))

@@ -34,6 +34,7 @@ from cfguard._tables.schema import Schema
 
 N_PEOPLE = 4000
 N_TRIALS = 3000
+MOST_CELLS = 2_000_000  # of either table
 # Up to this many rows there are two retrains, since one alone varies too much.
 FEW_ROWS = 10_000
 # How much of a model's departure from its smoothed self a retrain is trusted to repeat.
@@ -56,7 +57,8 @@ def learn_outlook(
     seed: int,
 ) -> Outlook:
     rng, trend = np.random.default_rng(seed), rules.learned.trend
-    sample = training.on_rows(np.sort(rng.permutation(len(training.labels))[:N_PEOPLE]))
+    n_people = min(N_PEOPLE, max(MOST_CELLS // len(rules.schema.columns), N_PROBES))
+    sample = training.on_rows(np.sort(rng.permutation(len(training.labels))[:n_people]))
     people = rules.schema.conform(sample.X)
     margin = ModelMargin.of(model, label, people[:N_PROBES])
     real_margins, real_trends = margin(people), trend(columns_of(people))
@@ -80,7 +82,7 @@ def learn_outlook(
         error = (again[:, near] - smooth[near] - repeated * departures).std()
         # The search picks departures that a retrain doesn't repeat, unless it repeats nearly all.
         repeated = min(repeated, max(REPEATED, repeated**2))
-        unseen = training.on_rows(retrains[0][1][: 2 * N_PEOPLE])
+        unseen = training.on_rows(retrains[0][1][: 2 * n_people])
         intercept, on_margin, on_trend = _stack(others[0], trend, unseen, label, rules.schema)
     else:
         repeated, error = REPEATED, ERROR_PER_DEPARTURE * departures.std()
@@ -103,7 +105,7 @@ def _trials(
 ) -> pd.DataFrame:
     """Make up advice for refused people: one to four changes, each of a random size."""
     problem = Problem.pose(rules, columns_of(people), {})
-    n_trials = min(N_TRIALS, 10 * len(people))
+    n_trials = min(N_TRIALS, 10 * len(people), max(MOST_CELLS // people.shape[1], N_PROBES))
     rows = rng.choice(np.flatnonzero(refused) if refused.any() else len(people), n_trials)
     origin, low, high = problem.origin[rows], problem.low[rows], problem.high[rows]
     turn = np.where(low <= high, rng.random(origin.shape), 2).argsort(axis=1).argsort(axis=1)

@@ -90,11 +90,11 @@ class Paths:
 
     def proves(self, problem: Problem) -> np.ndarray:
         """Return for which rows it is certain that no state is accepted."""
-        proved = (problem.low > problem.high).all(axis=1)
+        proved = np.asarray((problem.low > problem.high).all(axis=1))
         if len(rows := np.flatnonzero(~proved)):
             with suppress(ValueError):  # the model may fail on values that advice never gives
                 proved[rows] = (self.fast or self.any_model).solve(problem.take(rows)).proved
-        return np.asarray(proved)
+        return proved
 
     def _black_box(self, margins: Sequence[Margin]) -> AnyModel:
         target = self.target

@@ -227,7 +227,8 @@ def _pick(
                 positions[lever, BOLDEST], margins[lever, BOLDEST] = position, margin
             for s in range(len(strides)):
                 if margin - now >= -now * strides[s] and cost - spent < prices[s] * (margin - now):
-                    prices[s] = (cost - spent) / (margin - now)
+                    # Along a straight line all prices are equal, and rounding must not choose.
+                    prices[s] = (cost - spent) / (margin - now) * (1 - 1e-9 * adds)
                     positions[lever, BARGAINS + s], margins[lever, BARGAINS + s] = position, margin
         for rival in range(len(leads)):
             differences[cells[lever, 1] + lever + 1, rival] = 0
