@@ -66,38 +66,49 @@ def learn_outlook(
     with suppress(Exception):  # a model may fail on made-up rows, and then real ones must do
         made_up = _trials(rules, people, real_margins <= 0, rng)
         trials, margins = made_up, margin(made_up)
-    rows, near = columns_of(trials), _nearest(margins, 0.0)
 
     retrains = _retrains(model, training, rng) if may_refit else []
     others = [ModelMargin.of(each, label, people[:N_PROBES]) for each, _ in retrains]
     again = np.array([other(trials) for other in others] or [margins])
-    near = _nearest(margins, 2 * (again - margins)[:, near].std())
+    # Advice lands about two errors past the cut-off.
+    near = _nearest(margins, 2 * (again - margins)[:, _nearest(margins, 0.0)].std())
     trend_error = math.sqrt(np.mean(trend_fit.standard_errors(columns_of(trials.iloc[near])) ** 2))
+    units = real_margins.std() / max(real_trends.std(), LEAST_ERROR)
+    least_error = max(ERROR_PER_TREND_ERROR * trend_error * units, LEAST_ERROR)
+    retrain = _forecast_retrain(rules, people, trials, margins, again if others else None, near)
+    retrain = replace(retrain, error=max(retrain.error, least_error))
+
+    intercept, on_margin, on_trend = 0.0, 0.0, 1.0
+    if retrains:
+        unseen = training.on_rows(retrains[0][1][: 2 * n_people])
+        intercept, on_margin, on_trend = _stack(others[0], trend, unseen, label, rules.schema)
+    intercept -= _cutoff(model, label, sample, real_margins > 0, real_trends)
+    error = max(on_margin * retrain.error + on_trend * trend_error, LEAST_ERROR)
+    return Outlook(retrain, Forecast(intercept, on_margin, on_trend, trend, error))
+
+
+def _forecast_retrain(
+    rules: Rules,
+    people: pd.DataFrame,
+    trials: pd.DataFrame,
+    margins: np.ndarray,
+    retrained: np.ndarray | None,
+    near: np.ndarray,
+) -> Forecast:
+    """Forecast from the margins of the trials: the model's, and a row for each retrain, if any."""
+    rows, again = columns_of(trials), margins[None] if retrained is None else retrained
     own, theirs = smoothed(rules, columns_of(people), rows, np.array([margins, again.mean(axis=0)]))
     smooth, smooth_again = own(rows), theirs(rows)
     departures = (margins - smooth)[near]
-    if retrains:
+    repeated, error = REPEATED, ERROR_PER_DEPARTURE * departures.std()
+    if retrained is not None:
         repeated = _repeated(departures, (again.mean(axis=0) - smooth_again)[near])
         # Judged against the model's own smoothed margins, which know nothing of the retrain.
         error = (again[:, near] - smooth[near] - repeated * departures).std()
         # The search picks departures that a retrain doesn't repeat, unless it repeats nearly all.
         repeated = min(repeated, max(REPEATED, repeated**2))
-        unseen = training.on_rows(retrains[0][1][: 2 * n_people])
-        intercept, on_margin, on_trend = _stack(others[0], trend, unseen, label, rules.schema)
-    else:
-        repeated, error = REPEATED, ERROR_PER_DEPARTURE * departures.std()
-        intercept, on_margin, on_trend = 0.0, 0.0, 1.0
-    units = real_margins.std() / max(real_trends.std(), LEAST_ERROR)
-    error = max(error, ERROR_PER_TREND_ERROR * trend_error * units)
     rest = (again - repeated * margins - (1 - repeated) * smooth_again)[:, near].mean()
-    cutoff = _cutoff(model, label, sample, real_margins > 0, real_trends)
-    outcome_error = on_margin * error + on_trend * trend_error
-    return Outlook(
-        Forecast(float(rest), repeated, 1 - repeated, theirs, max(float(error), LEAST_ERROR)),
-        Forecast(
-            intercept - cutoff, on_margin, on_trend, trend, max(float(outcome_error), LEAST_ERROR)
-        ),
-    )
+    return Forecast(float(rest), repeated, 1 - repeated, theirs, float(error))
 
 
 def _trials(
@@ -126,14 +137,13 @@ def _retrains(
 ) -> list[tuple[Model, np.ndarray]]:
     """Fit on bootstrap samples. Each fit comes with the rows that it didn't see, shuffled."""
     n, retrains = len(training.labels), []
-    with suppress(Exception):  # whatever fits on all rows must fit in the wrapper
-        kept = training.rows_to_keep(model.encoded_columns())
-        if is_frozen(model.estimator):
-            training = replace(training, estimator=thawed(model.estimator))
-        for _ in range(2 if n <= FEW_ROWS else 1):
-            rows = np.r_[kept, rng.integers(n, size=max(n - len(kept), 0))]
-            unseen = rng.permutation(np.flatnonzero(np.bincount(rows, minlength=n) == 0))
-            retrains.append((model.holding(training.on_rows(rows).fit()), unseen))
+    kept = training.rows_to_keep(model.encoded_columns())
+    if is_frozen(model.estimator):
+        training = replace(training, estimator=thawed(model.estimator))
+    for _ in range(2 if n <= FEW_ROWS else 1):
+        rows = np.r_[kept, rng.integers(n, size=max(n - len(kept), 0))]
+        unseen = rng.permutation(np.flatnonzero(np.bincount(rows, minlength=n) == 0))
+        retrains.append((model.holding(training.on_rows(rows).fit()), unseen))
     return retrains
 
 

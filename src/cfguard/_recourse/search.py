@@ -14,7 +14,7 @@ from cfguard._recourse.problem import Problem
 WIDTH = 2
 ROUNDS = 6
 SHRINKS = 2
-# A move joins the beam for closing at least this share of the gap, or else as a last resort.
+# A move joins the beam for closing at least this share of the shortfall, or else as a last resort.
 STRIDES = np.array([0.12, 0.45])
 _STRIDES = STRIDES[[0, 1, 0], None, None, None]
 # Each further change has to save this share of the cost, because short advice is easier to follow.
@@ -86,12 +86,12 @@ def search(scorer: Scorer, problem: Problem) -> Solution:
     """Find cheap, sparse, accepted states for the rows whose own state is refused."""
     best, everyone = Best(problem), np.arange(len(problem))
     start = Beam(everyone, problem.origin, scorer.margins(everyone, problem.origin))
-    gap, refused = 1e-12 - start.margins, everyone[start.margins <= 0]
+    shortfall, refused = 1e-12 - start.margins, everyone[start.margins <= 0]
     proved = np.zeros(len(problem), dtype=bool)
     if not (len(refused) and problem.origin.shape[1]):
         return Solution(best.states, proved)
 
-    _climb(scorer, best, start.take(refused), gap)
+    _climb(scorer, best, start.take(refused), shortfall)
     proved[refused] = scorer.exhaust(refused, best)
     _trim(scorer, best, np.flatnonzero(np.isfinite(best.cost)))
     return Solution(best.states, proved & np.isinf(best.cost))
@@ -104,7 +104,7 @@ def trimmed(scorer: Scorer, problem: Problem, states: np.ndarray) -> np.ndarray:
     return best.states
 
 
-def _climb(scorer: Scorer, best: Best, beam: Beam, gap: np.ndarray) -> None:
+def _climb(scorer: Scorer, best: Best, beam: Beam, shortfall: np.ndarray) -> None:
     """Move one lever at a time toward acceptance, and keep each row's most promising states."""
     for done in range(1, 3 * ROUNDS + 1):
         moves = scorer.moves(beam, best.cost[beam.rows])
@@ -121,13 +121,13 @@ def _climb(scorer: Scorer, best: Best, beam: Beam, gap: np.ndarray) -> None:
             useful &= _within_reach(best.problem, beam, gain, spent)[:, None, None]
         if not useful.any():
             return
-        beam = _next_beam(scorer, best, beam, moves, extra, np.where(useful, gain, 0.0), gap)
+        beam = _next_beam(scorer, best, beam, moves, extra, np.where(useful, gain, 0.0), shortfall)
         if not len(beam.rows):
             return
 
 
 def _within_reach(problem: Problem, beam: Beam, gain: np.ndarray, spent: np.ndarray) -> np.ndarray:
-    """Whether the best moves that a state has left could together close its gap."""
+    """Whether the best moves that a state has left could together close its shortfall."""
     best, moved = gain.max(axis=2).clip(min=0), spent > 0
     fresh = np.sort(np.where(moved, 0, best), axis=1)[:, ::-1]
     allowed = np.arange(fresh.shape[1]) < problem.max_changes - moved.sum(axis=1, keepdims=True)
@@ -147,7 +147,7 @@ def _next_beam(
     moves: Moves,
     extra: np.ndarray,
     gain: np.ndarray,
-    gap: np.ndarray,
+    shortfall: np.ndarray,
 ) -> Beam:
     """Choose among the moves that gain something, by their price per unit of gain."""
     remaining = -beam.margins[:, None, None]
@@ -166,7 +166,7 @@ def _next_beam(
     if accepted.any():
         _drop_spare(scorer, best, best.offer(pool.rows[accepted], pool.states[accepted]))
     cost = best.problem.costs(pool.rows, pool.states).sum(axis=1)
-    closed = np.maximum(1 + pool.margins / gap[pool.rows], 1e-9)
+    closed = np.maximum(1 + pool.margins / shortfall[pool.rows], 1e-9)
     hopeful = ~accepted & np.isfinite(pool.margins) & (cost < best.cost[pool.rows] * closed)
     # The first gains come cheapest, so a state that has gone further is worth more than its share.
     forecast = (cost / closed**3).astype(np.float32)[hopeful]
@@ -189,7 +189,7 @@ def _apply(beam: Beam, moves: Moves, rank: np.ndarray) -> Beam:
 def _stacked(
     scorer: Scorer, problem: Problem, beam: Beam, moves: Moves, price: np.ndarray, gain: np.ndarray
 ) -> Beam:
-    """Make several moves at once, cheapest first, until their gains add up to the gap."""
+    """Make several moves at once, cheapest first, until their gains add up to the shortfall."""
     each, levers = np.arange(len(gain))[:, None], np.arange(gain.shape[1])
     bargain = price <= 1.2 * price.min(axis=2, keepdims=True)
     slots = np.where(bargain, gain, 0).argmax(axis=2)

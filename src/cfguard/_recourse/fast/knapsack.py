@@ -1,4 +1,4 @@
-"""The cheapest way to close one linear gap, exactly: branch and bound on a knapsack.
+"""The cheapest way to close one linear shortfall, exactly: branch and bound on a knapsack.
 
 Each lever has options 0, 1, 2, ... that cost and gain more and more. Option 0 is to stay.
 """
@@ -30,27 +30,27 @@ class Effects(NamedTuple):
 
 
 @njit(cache=True, nogil=True)
-def close_gaps(
+def close_shortfalls(
     effects: Effects,
-    gaps: np.ndarray,
+    shortfalls: np.ndarray,
     current: np.ndarray,
     origin: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
     max_changes: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's cheapest state that gains more than its gap, and if the search was whole.
+    """Return each row's cheapest state that closes its shortfall, and if the search was whole.
 
-    `current` is what each lever adds now. A row that can't close its gap keeps its origin.
+    `current` is what each lever adds now. A row that can't close its shortfall keeps its origin.
     """
     n_levers = origin.shape[1]
-    states, complete = origin.copy(), np.ones(len(gaps), dtype=np.bool_)
+    states, complete = origin.copy(), np.ones(len(shortfalls), dtype=np.bool_)
     # From start[lever] + 2 * lever: its listed options or, on a line, option 1 and the increments.
     options = np.zeros((len(effects.first) + 2 * n_levers, 3))
     ranges = np.zeros((_MAX_WAITING + 1, 2, n_levers), dtype=np.int64)
     picks, rates = np.zeros(n_levers, dtype=np.int64), np.empty(n_levers)
-    for row in range(len(gaps)):
-        if gaps[row] < 0:
+    for row in range(len(shortfalls)):
+        if shortfalls[row] < 0:
             continue
         for lever in range(n_levers):
             ranges[0, 0, lever] = 0
@@ -71,7 +71,7 @@ def close_gaps(
             waiting, nodes = waiting - 1, nodes + 1
             least, most = ranges[waiting, 0], ranges[waiting, 1]
             bound, cost, split = _relax(
-                effects.start, options, least, most, gaps[row], max_changes, picks, rates
+                effects.start, options, least, most, shortfalls[row], max_changes, picks, rates
             )
             if bound >= cheapest * (1 - (_TRIFLE if np.count_nonzero(least) > fewest else 1e-10)):
                 continue
@@ -167,12 +167,12 @@ def _relax(
     options: np.ndarray,
     least: np.ndarray,
     most: np.ndarray,
-    gap: float,
+    shortfall: float,
     max_changes: int,
     picks: np.ndarray,
     rates: np.ndarray,
 ) -> tuple[float, float, int]:
-    """Fill the gap at the best rates first, as if options could be had in part.
+    """Fill the shortfall at the best rates first, as if options could be had in part.
 
     Return that lower bound, the cost of `picks`, which round it up (infinite if they make too many
     changes), and the lever to branch on, or -1.
@@ -186,7 +186,7 @@ def _relax(
             _option(start, options, lever, least[lever], COST),
             _option(start, options, lever, least[lever], GAIN),
         )
-        bound, gap = bound + cost, gap - gain
+        bound, shortfall = bound + cost, shortfall - gain
         number = least[lever] + 1
         while number <= most[lever] and (least[lever] or changes < max_changes):
             more = _option(start, options, lever, number, GAIN) - gain
@@ -195,7 +195,7 @@ def _relax(
             )
             number = max(number + 1, most[lever] * (start[lever] == start[lever + 1]))
     cost, split, widest, newcomer = bound, -1, 0.0, -1
-    while gap >= 0:
+    while shortfall >= 0:
         lever = int(rates.argmax())
         if rates[lever] == 0:
             return np.inf, np.inf, -1
@@ -203,7 +203,7 @@ def _relax(
         short, enough = least[lever], most[lever]
         while enough - short > 1:
             middle = (short + enough) // 2
-            if _option(start, options, lever, middle, GAIN) - gained > gap:
+            if _option(start, options, lever, middle, GAIN) - gained > shortfall:
                 enough = middle
             else:
                 short = middle
@@ -211,11 +211,11 @@ def _relax(
         price = _option(start, options, lever, enough, COST) - _option(
             start, options, lever, least[lever], COST
         )
-        relaxed = min(gain, gap) / rates[lever]
+        relaxed = min(gain, shortfall) / rates[lever]
         if price - relaxed > widest:
             split, widest = lever, price - relaxed
         if least[lever] == 0:
             changes, newcomer = changes + 1, lever if newcomer < 0 else newcomer
-        bound, cost, gap = bound + relaxed, cost + price, gap - gain
+        bound, cost, shortfall = bound + relaxed, cost + price, shortfall - gain
         picks[lever], rates[lever] = enough, 0.0
     return (bound, cost, split) if changes <= max_changes else (bound, np.inf, newcomer)

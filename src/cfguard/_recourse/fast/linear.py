@@ -7,7 +7,7 @@ from scipy import optimize, sparse
 
 from cfguard._constraints.levers import Amount, Lever
 from cfguard._recourse.fast.cells import SAMPLES, LeverTable, owners_of, refine, tabulate
-from cfguard._recourse.fast.knapsack import Effects, close_gaps
+from cfguard._recourse.fast.knapsack import Effects, close_shortfalls
 from cfguard._recourse.fast.lookup import Lookup
 from cfguard._recourse.fast.translation import Translation
 from cfguard._recourse.problem import Problem
@@ -46,32 +46,34 @@ class LinearPath:
         features = self.lookup.features(problem)
         # Indexed by rival, row and lever.
         current = np.array([(self.owners @ (features * column).T).T for column in self.weights.T])
-        gaps = (
+        shortfalls = (
             -np.array([(features * column).sum(axis=1) for column in self.weights.T])
             - self.constant[:, None]
         )
         states, proved = problem.origin.copy(), np.zeros(len(problem), dtype=bool)
-        unsolved = (gaps >= 0).any(axis=0)
+        unsolved = (shortfalls >= 0).any(axis=0)
         room = (problem.origin, problem.low, problem.high, problem.max_changes)
         # The optimum against one rival is the optimum against all, if it beats the others too.
         for rival, effects in enumerate(self.effects):
-            gap = np.where(unsolved, gaps[rival], -1.0)
-            closest, complete = close_gaps(
-                effects, gap, np.ascontiguousarray(current[rival]), *room
+            shortfall = np.where(unsolved, shortfalls[rival], -1.0)
+            closest, complete = close_shortfalls(
+                effects, shortfall, np.ascontiguousarray(current[rival]), *room
             )
             moved = (closest != problem.origin).any(axis=1)
-            proved |= (gap >= 0) & ~moved & complete
-            beats_all = moved & self._beats_others(rival, closest, problem.origin, current, gaps)
+            proved |= (shortfall >= 0) & ~moved & complete
+            beats_all = moved & self._beats_others(
+                rival, closest, problem.origin, current, shortfalls
+            )
             states[beats_all] = closest[beats_all]
             unsolved &= ~beats_all & ~proved
         for row in np.flatnonzero(unsolved).tolist():
             states[row], proved[row] = self._solve_for_all(
-                problem, row, current[:, row], gaps[:, row]
+                problem, row, current[:, row], shortfalls[:, row]
             )
         # Between the samples of a curved transform there may be an answer.
         rows = np.flatnonzero(proved & (not self.rough))
         proved[:] = False
-        proved[rows] = self.lookup.translation.can_prove(problem.take(rows), -gaps.T[rows])
+        proved[rows] = self.lookup.translation.can_prove(problem.take(rows), -shortfalls.T[rows])
         return Solution(states, proved)
 
     def _beats_others(
@@ -80,18 +82,21 @@ class LinearPath:
         states: np.ndarray,
         origin: np.ndarray,
         current: np.ndarray,
-        gaps: np.ndarray,
+        shortfalls: np.ndarray,
     ) -> np.ndarray:
         beats = np.ones(len(states), dtype=bool)
         for other in set(range(len(self.effects))) - {rival}:
             added = np.column_stack(
                 [_added(self.effects[other], j, p) for j, p in enumerate(states.T)]
             )
-            beats &= np.where(states != origin, added - current[other], 0).sum(axis=1) > gaps[other]
+            beats &= (
+                np.where(states != origin, added - current[other], 0).sum(axis=1)
+                > shortfalls[other]
+            )
         return beats
 
     def _solve_for_all(
-        self, problem: Problem, row: int, current: np.ndarray, gaps: np.ndarray
+        self, problem: Problem, row: int, current: np.ndarray, shortfalls: np.ndarray
     ) -> tuple[np.ndarray, bool]:
         """Solve a MILP over runs of positions. Each has a switch, and a number of further steps."""
         origin = problem.origin[row]
@@ -115,7 +120,7 @@ class LinearPath:
             integrality=1,
             bounds=optimize.Bounds(0, np.r_[np.ones(n), steps]),
             constraints=[
-                optimize.LinearConstraint(gains, lb=gaps + _SLACK),
+                optimize.LinearConstraint(gains, lb=shortfalls + _SLACK),
                 optimize.LinearConstraint(
                     sparse.hstack([sparse.diags(-steps), sparse.eye(n)]), ub=0
                 ),
