@@ -179,3 +179,32 @@ def test_one_table_has_every_row_and_all_about_it(fit):
     np.testing.assert_allclose(table["probability_before"], model.predict_proba(people)[:, 1])
     assert (table["probability_after"] > 0.5).tolist() == [False, True, False]
     assert table["cost"].notna().tolist() == [False, True, False]
+
+
+@pytest.fixture(scope="module")
+def coded():
+    """Late payments decide, and 98 stands for "not known"."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"late": rng.integers(0, 6, N), "income": rng.integers(1000, 5000, N)})
+    X.loc[:40, "late"] = 98
+    y = (2 - X["late"] + X["income"] / 5000 + rng.logistic(size=N) > 0).astype(int)
+    return X, y
+
+
+@pytest.mark.parametrize("better", [{}, "either"])
+@pytest.mark.parametrize(("special", "status"), [(None, "not_found"), ([98], "impossible")])
+def test_only_a_declared_code_makes_advice_impossible(coded, better, special, status):
+    X, y = coded
+    rules = Constraints(better=better, special=special, steps={"income": 100})
+    model = RecourseClassifier(LogisticRegression(), favorable_label=1, constraints=rules)
+    advice = model.fit(X, y).explain(X[:5])
+    assert (advice.status == status).all()
+    assert advice.reason.str.contains("late holds a special code").all()
+
+
+def test_running_out_of_options_is_not_impossibility(coded):
+    X, y = coded
+    model = RecourseClassifier(LogisticRegression(), favorable_label=1).fit(X, y)
+    advice = model.explain(X[100:300], n_options=5)
+    assert advice.found.any()
+    assert set(advice.options[-1].status[advice.found]) == {"not_found"}

@@ -41,8 +41,21 @@ class Rules(Kinds):
 
     def unrestricted(self) -> "Rules":
         """Keep only what the user said: any direction, value or level that fit saw will do."""
-        ways = {name: self.constraints.better_of(name) or "either" for name in self.schema.columns}
-        return replace(self, constraints=replace(self.constraints, better=ways))
+        given, names = self.constraints, self.schema.columns
+        ways = {name: given.better_of(name) or "either" for name in names}
+        codes = {name: given.special_of(name) or () for name in names if self.is_amount(name)}
+        return replace(self, constraints=replace(given, better=ways, special=codes))
+
+    @cached_property
+    def is_narrowed_by_data(self) -> bool:
+        """Whether a learned direction or code forbids anything that the user allows."""
+        given = self.constraints
+        return any(
+            not given.better_of(name)
+            or (self.is_amount(name) and given.special_of(name) is None and self.special(name))
+            for name in self.schema.columns
+            if not self.is_frozen(name)
+        )
 
     @cached_property
     def levers(self) -> tuple[Lever, ...]:

@@ -126,7 +126,7 @@ class CommitmentClassifier(RecourseClassifier):
         rows = self._rows_of(owed, X, schema) if owed else None
         model = plain = self._fit_plain(training, schema)
         if rows:
-            with plain.explaining_a_lost_index():
+            with plain.explaining_what_is_missing():
                 model, report = self._retrain(plain, training, rows, goal, seed)
         else:
             state = () if owed is None else (owed.as_of, owed.head)

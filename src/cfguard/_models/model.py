@@ -76,7 +76,7 @@ class Model:
 
     def refitted(self, unfitted: Any, X: Any, y: Any) -> "Model":
         """Fit a copy of an estimator on these columns, to decide by any wrapper's threshold."""
-        with self.explaining_a_lost_index(X):
+        with self.explaining_what_is_missing(X):
             fitted = Training(unfitted, self.present(X), y).fit()
         rule = self.parts.thresholder
         threshold = rule if isinstance(rule, Threshold) else None
@@ -127,17 +127,22 @@ class Model:
         """Return a copy of X as the classifier takes it. What is no table, it gets as it comes."""
         if self.schema is None or not is_table(X, len(self.schema.columns)):
             return copy_of(X)
-        if container_of(X) != "numpy" and self.schema.container != "numpy":
-            # A model may do without a column that it drops. If not, it says so itself.
-            held = set(X.columns)
-            given = [name for name in self.schema.columns if name in held]
-            if 0 < len(given) < len(self.schema.columns):
-                return self.schema.only(given).present(X)
+        if given := self._held_in_part(X):  # a model may do without a column that it drops
+            return self.schema.only(given).present(X)
         return self.schema.present(X)
+
+    def _held_in_part(self, X: Any) -> list[Hashable]:
+        """Return the columns from fit that X has, if it lacks others."""
+        assert self.schema is not None
+        if "numpy" in (container_of(X), self.schema.container):
+            return []
+        held = set(X.columns)
+        given = [name for name in self.schema.columns if name in held]
+        return given if len(given) < len(self.schema.columns) else []
 
     def call(self, method: str, X: Any, **params: Any) -> Any:
         """Call one of the classifier's own methods."""
-        with self.explaining_a_lost_index(X):
+        with self.explaining_what_is_missing(X):
             return getattr(self.estimator, method)(self.present(X), **params)
 
     def predict(self, X: Any, **params: Any) -> np.ndarray:
@@ -238,8 +243,8 @@ class Model:
                 )
 
     @contextmanager
-    def explaining_a_lost_index(self, X: Any = None) -> Iterator[None]:
-        """Say what to do if the model fails because it reads a level of the index that X lacks."""
+    def explaining_what_is_missing(self, X: Any = None) -> Iterator[None]:
+        """Say what to do if the model fails, and X lacks a column or a level of the index."""
         try:
             yield
         except Exception as error:
@@ -251,6 +256,8 @@ class Model:
                     "makes up, such as advice and commitments, don't have. Make it a column, with "
                     f"X.reset_index({name!r}), and have the model read it there."
                 ) from error
+            if self.schema is not None and self._held_in_part(X):
+                self.schema.select(X)
             raise
 
 

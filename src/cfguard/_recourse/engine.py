@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from cfguard._constraints.changes import Changes
+from cfguard._constraints.levers import Amount
 from cfguard._models.model import Model
 from cfguard._recourse.aims import durable_states
 from cfguard._recourse.outlook import Outlook
@@ -45,6 +46,7 @@ class Engine:
         self._settle(problem, batch, first)
         self._doubt_steps(batch, first)
         self._doubt_levers(batch, first)
+        self._name_codes(problem, first)
         outcomes = [first]
         for _ in range(1, n_options):
             problem, outcome = self._next_option(problem, batch, outcomes[-1])
@@ -65,8 +67,7 @@ class Engine:
     def _doubt_levers(self, batch: Applicants, outcome: SearchResult) -> None:
         """Take it back too where only what fit learned may have made it so."""
         rules, rows = self.rules, np.flatnonzero(outcome.status == "impossible")
-        free = (name for name in rules.schema.columns if not rules.is_frozen(name))
-        if not len(rows) or all(map(rules.constraints.better_of, free)):
+        if not (len(rows) and rules.is_narrowed_by_data):
             return
         if (paths := self._unrestricted) is not None:
             bounds = {name: (low[rows], high[rows]) for name, (low, high) in batch.bounds.items()}
@@ -75,6 +76,15 @@ class Engine:
             rows = rows[~paths.proves(wider)]
         outcome.status[rows] = "not_found"
         outcome.reason[rows] = NONE_HELPS if rules.levers else NO_LEVERS
+
+    def _name_codes(self, problem: Problem, outcome: SearchResult) -> None:
+        """A code that stands in someone's way shows nowhere else in their result."""
+        rules = self.rules
+        if not len(rows := np.flatnonzero(np.isin(outcome.status, ["impossible", "not_found"]))):
+            return
+        for name in (lever.columns[0] for lever in rules.levers if isinstance(lever, Amount)):
+            coded = np.isin(rules.numbers(name, problem.columns)[rows], rules.special(name))
+            outcome.reason[rows[coded]] += f"; {name} holds a special code, which stays as it is"
 
     @cached_property
     def _unrestricted(self) -> Paths | None:
@@ -138,7 +148,7 @@ class Engine:
 
     def _find_cheapest(self, problem: Problem, batch: Applicants, outcome: SearchResult) -> None:
         """Give each pending row to one path after another, until its result stands up."""
-        paths = self.cheapest
+        paths, asked = self.cheapest, outcome.status == ""
         if len(rows := outcome.pending) and paths.fast is not None:
             states, proved = paths.fast.solve(problem.take(rows))
             if paths.fast.rough:
@@ -156,7 +166,7 @@ class Engine:
                 outcome.close_pending(rows[empty], "not_found", self._exhausted, path.name)
         outcome.close(outcome.pending, "not_found", "no candidate passed the final check")
         stuck = (problem.low > problem.high).all(axis=1) & (outcome.status != "already_favorable")
-        outcome.close(stuck, "impossible", NOTHING_TO_MOVE)
+        outcome.close(stuck & asked, "impossible", NOTHING_TO_MOVE)
 
     def _check(
         self,

@@ -1,5 +1,7 @@
 """Bringing a column to another dtype without losing a value."""
 
+from collections.abc import Collection
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,37 @@ def cast_column(values: pd.Series, dtype: Any, *, numeric: bool) -> pd.Series:
     if types.is_object_dtype(dtype):
         return values.astype(object).where(values.notna(), np.nan)
     return values.astype(dtype)
+
+
+def as_levels(values: pd.Series, levels: Collection[Any]) -> pd.Series:
+    """Read the code 3.0 as the level "3" or "03", and the text "3" as the level 3."""
+    known = set(levels)
+    strangers = [value for value in values.dropna().unique().tolist() if value not in known]
+    if not strangers:
+        return values
+    listed = pd.Series(list(levels), dtype=object)
+    spelled = pd.to_numeric(listed, errors="coerce").to_numpy(float)
+    is_text = np.array([isinstance(level, str) for level in levels], dtype=bool)
+    read = {}
+    for value in strangers:
+        if isinstance(value, str) and not is_text.all():
+            twins = listed[~is_text & (spelled == pd.to_numeric(value, errors="coerce"))].tolist()
+        elif isinstance(value, Real) and not isinstance(value, bool):
+            written = [str(value).removesuffix(".0")] if is_text.all() else []
+            twins = listed[is_text & (spelled == value)].tolist() or written
+        else:
+            continue
+        if len(twins) > 1:
+            raise PersonalValueError(
+                f"Column {values.name!r} held text at fit, but now holds the number {value!r}, "
+                f"which may be {twins[0]!r} or {twins[1]!r}. Read the column as text."
+            )
+        if twins:
+            read[value] = twins[0]
+    if not read:
+        return values
+    objects = [read.get(value, value) for value in values.tolist()]
+    return pd.Series(objects, values.index, dtype=object, name=values.name)
 
 
 def _cast_numbers(values: pd.Series, dtype: Any) -> pd.Series:
@@ -90,8 +123,8 @@ def cast_like(values: pd.Series, *anchors: pd.Series) -> pd.Series:
     held = types.infer_dtype(target, skipna=True)
     numeric = holds_numbers(target)
     single = types.is_float_dtype(values) and getattr(values.dtype, "itemsize", 8) == 4
-    if not numeric and types.is_float_dtype(values):
-        values = values.convert_dtypes()  # the code 3.0 is the level "3"
+    if held in ("string", "categorical"):
+        values = as_levels(values, target.dropna().unique().tolist())
     # Decimals are left as they come, since parsing would turn them into floats.
     stored = cast_column(values, target.dtype, numeric=numeric and held != "decimal")
     for anchor in anchors:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from cfguard._tables.casting import cast_column
+from cfguard._tables.casting import as_levels, cast_column
 from cfguard._tables.frames import Container, as_frame, container_of
 from cfguard._tables.plain_state import PlainState
 from cfguard._tables.polars_frames import PolarsType, polars_type, to_polars
@@ -39,8 +39,11 @@ class Column(PlainState):
         """Note the dtype and the kind only."""
         if holds_numbers(values):
             return cls(name, values.dtype, "number")
-        is_category = types.infer_dtype(values, skipna=True) in _CATEGORIES
-        return cls(name, values.dtype, "category" if is_category else "other")
+        held = types.infer_dtype(values, skipna=True)
+        levels = (False, True) if held == "boolean" else None
+        return cls(
+            name, values.dtype, "category" if held in _CATEGORIES else "other", levels=levels
+        )
 
     @classmethod
     def learn(cls, name: Hashable, values: pd.Series) -> "Column":
@@ -68,6 +71,22 @@ class Column(PlainState):
             mean = float(np.nanmean(as_floats(values))) if is_flag else np.nan
             return replace(column, mean=mean, levels=levels)
         return column
+
+    def takes(self, dtype: Any) -> bool:
+        """Whether values of this dtype need no cast. Objects may be codes of the wrong type."""
+        if self.dtype is None:
+            return True
+        may_differ = self.kind == "category" and self.levels and types.is_object_dtype(dtype)
+        return not may_differ and _same_dtype(dtype, self.dtype)
+
+    def cast(self, values: pd.Series) -> pd.Series:
+        if self.kind == "category":
+            levels = getattr(self.dtype, "categories", self.levels)
+            if levels is None and types.is_numeric_dtype(values):  # too many texts to keep
+                values = as_levels(values, ())
+            elif levels is not None and len(levels):
+                values = as_levels(values, levels)
+        return cast_column(values, self.dtype, numeric=self.kind == "number")
 
 
 @dataclass(frozen=True)
@@ -114,9 +133,9 @@ class Schema:
         """Return X's fit-time columns in fit-time order and dtypes."""
         frame = self.select(X)
         recast = {
-            name: cast_column(frame[name], column.dtype, numeric=column.kind == "number")
+            name: column.cast(frame[name])
             for (name, column), dtype in zip(self.columns.items(), frame.dtypes, strict=True)
-            if column.dtype is not None and not _same_dtype(dtype, column.dtype)
+            if not column.takes(dtype)
         }
         if recast:
             frame = frame.copy(deep=False)
