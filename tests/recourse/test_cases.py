@@ -199,7 +199,7 @@ def test_only_a_declared_code_makes_advice_impossible(coded, better, special, st
     model = RecourseClassifier(LogisticRegression(), favorable_label=1, constraints=rules)
     advice = model.fit(X, y).explain(X[:5])
     assert (advice.status == status).all()
-    assert advice.reason.str.contains("late holds a special code").all()
+    assert advice.reason.str.contains("the special code in late").all()
 
 
 def test_running_out_of_options_is_not_impossibility(coded):

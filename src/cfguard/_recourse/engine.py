@@ -1,6 +1,7 @@
 """Runs the paths that suit a model, and puts every answer through the final check."""
 
 from functools import cached_property
+from itertools import compress
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -82,9 +83,12 @@ class Engine:
         rules = self.rules
         if not len(rows := np.flatnonzero(np.isin(outcome.status, ["impossible", "not_found"]))):
             return
-        for name in (lever.columns[0] for lever in rules.levers if isinstance(lever, Amount)):
-            coded = np.isin(rules.numbers(name, problem.columns)[rows], rules.special(name))
-            outcome.reason[rows[coded]] += f"; {name} holds a special code, which stays as it is"
+        names = [lever.columns[0] for lever in rules.levers if isinstance(lever, Amount)]
+        coded = [np.isin(rules.numbers(n, problem.columns)[rows], rules.special(n)) for n in names]
+        for row, marks in zip(rows, np.transpose(coded), strict=False):  # none without amounts
+            if marks.any():
+                listed = ", ".join(map(str, compress(names, marks)))
+                outcome.reason[row] += f"; advice can't change the special code in {listed}"
 
     @cached_property
     def _unrestricted(self) -> Paths | None:
