@@ -84,7 +84,11 @@ def small_trees():
     X = data.X[columns].dropna()
     steps = {"education_num": 1, "hours_per_week": 5, "capital_gain": 2500}
     rules = Constraints(
-        immutable=["age", "sex"], better="either", steps=steps, bounds={"capital_gain": (0, 20_000)}
+        immutable=["age", "sex"],
+        better="either",
+        special=[],  # the oracle knows no codes, so its scales count them
+        steps=steps,
+        bounds={"capital_gain": (0, 20_000)},
     )
     for kind, classifier in {
         "tree, depth 8": DecisionTreeClassifier(max_depth=8, random_state=0),
