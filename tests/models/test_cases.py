@@ -291,6 +291,12 @@ def test_xgboost_takes_a_polars_categorical(committed):
     def table(rows):
         return pl.from_pandas(zoo.with_text(rows)).cast(dict.fromkeys(zoo.TEXT, pl.Categorical))
 
+    try:
+        zoo.xgboost(enable_categorical=True).fit(*data(table=table))
+    except ValueError as error:
+        if "polars.Enum" not in str(error):
+            raise
+        pytest.skip("this XGBoost refuses polars.Categorical on its own")
     model = committed(zoo.xgboost(enable_categorical=True), table=table)
     people = data(400, table, random_state=1)[0]
     refused = model.estimator_.predict(people) == 0

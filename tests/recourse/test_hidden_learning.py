@@ -31,7 +31,7 @@ ODD_COLUMNS = {
     "infinite": np.where(y, np.inf, X["b"]),
     "enormous": X["a"] * 1e300,
     "minute": X["a"] * 1e-300,
-    "largest integers": np.where(y, 2**64 - 1, 0).astype("uint64"),
+    "largest integers": y.astype("uint64") * np.uint64(2**64 - 1),
     "half precision": X["a"].astype("float16"),
     "boolean with gaps": pd.array([None, *map(bool, y[1:])], dtype="boolean"),
     "mixed objects": np.array([1, "x", 2.5, None], dtype=object)[y * 2 + np.arange(N) % 2],

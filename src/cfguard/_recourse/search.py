@@ -152,6 +152,9 @@ def _next_beam(
     """Choose among the moves that gain something, by their price per unit of gain."""
     remaining = -beam.margins[:, None, None]
     price = np.where(gain > 0, np.maximum(extra, 0) / np.maximum(gain, 1e-300), np.inf)
+    # Along a straight line all prices are equal, and their last bits must not choose.
+    with np.errstate(over="ignore"):
+        price = price.astype(np.float32)
     # The best bargain per stride, the best on another lever, and failing those the boldest move.
     ranks = np.where(gain >= _STRIDES * remaining, price, np.inf)
     each, favorite = np.arange(len(gain)), ranks[0].reshape(len(gain), -1).argmin(axis=1)
