@@ -1,6 +1,7 @@
 import pytest
 
 from cfguard import Ledger
+from cfguard._ledger import issuing
 from ledger_cases import POSTGRES_URL, postgres_schema
 
 
@@ -10,6 +11,13 @@ def postgres_url():
         pytest.skip("set CFGUARD_TEST_POSTGRES_URL to test on PostgreSQL")
     with postgres_schema() as url:
         yield url
+
+
+@pytest.fixture
+def format_2(monkeypatch):
+    """Mark new commitments as being of format 2, under which a redemption ends the others."""
+    document = issuing.layout_document
+    monkeypatch.setattr(issuing, "layout_document", lambda layout: document(layout) | {"format": 2})
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import uuid
 from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
@@ -28,13 +29,16 @@ SUBJECTS = st.integers(0, 5)
 LEVELS = st.sampled_from([90, 60, 50, 40])
 
 
+pytestmark = pytest.mark.usefixtures("format_2")
+
+
 @dataclass
 class Promise:
     subject: int
     target: int
     issued: float
     conditional: bool
-    ended: bool = False
+    ending: str | None = None
 
 
 class Lending(RuleBasedStateMachine):
@@ -72,7 +76,7 @@ class Lending(RuleBasedStateMachine):
         conditions = [Condition("crisis", above=0)] if conditional else []
         self.model.set_params(terms=Terms(timedelta(days=LIFE), conditions=conditions))
         advice = self.model.issue(
-            people([10] * len(subjects)), subject_ids=subjects, as_of=day(self.now)
+            people([10] * len(subjects)), subject_ids=self.spell(subjects), as_of=day(self.now)
         )
         for subject, number in zip(subjects, advice.commitment_ids, strict=True):
             held = self.promises.setdefault(
@@ -85,14 +89,23 @@ class Lending(RuleBasedStateMachine):
     def after_every_step_people_come_back(self):
         choose = self.random.choice
         rows = [(choose(range(6)), choose([49, 50, 65]), choose([30, 31, 32])) for _ in range(2)]
+        rows += rows[: choose([0, 1])]
         subjects, savings, ages = map(list, zip(*rows, strict=True))
-        got = self.model.decide(people(savings, ages), subject_ids=subjects, as_of=day(self.now))
-        assert got["decision"].tolist() == [self.expect(*row) for row in rows]
+        got = self.model.decide(
+            people(savings, ages), subject_ids=self.spell(subjects), as_of=day(self.now)
+        )
+        redeems = got["reason"].isin(["honored", "override"])
+        answers = zip(got["decision"], redeems, redeems & got["retry"], strict=True)
+        assert list(answers) == [self.expect(*row) for row in rows]
         overridden = got["decision"] != got["model_decision"]
         assert overridden.equals(got["reason"] == "override")
         self.seen.update(got["reason"])
         owed = [n for n, p in self.promises.items() if self.is_open(p) and self.is_owed(p)]
         assert sorted(self.ledger.in_force(day(self.now)).ids) == sorted(owed)
+        statuses = self.ledger.commitments(day(self.now)).set_index("commitment_id")["status"]
+        ended = {n: p.ending for n, p in self.promises.items() if p.ending}
+        assert statuses[list(ended)].to_dict() == ended
+        self.seen.update({"retry": int(got["retry"].sum())})
 
     @precondition(lambda self: self.open())
     @rule(data=st.data())
@@ -101,27 +114,51 @@ class Lending(RuleBasedStateMachine):
             st.sampled_from([n for n, p in self.promises.items() if self.is_open(p)])
         )
         self.ledger.withdraw(number, reason="fraud", as_of=day(self.now))
-        self.promises[number].ended = True
+        self.promises[number].ending = "withdrawn"
+
+    @precondition(lambda self: self.closed_cases())
+    @rule(data=st.data())
+    def come_back_with_an_earlier_date(self, data):
+        """Whoever holds only commitments that were ended gets nothing from any of them."""
+        promise = data.draw(st.sampled_from(self.closed_cases()))
+        got = self.model.decide(
+            people(promise.target, 29),
+            subject_ids=self.spell([promise.subject]),
+            as_of=day(promise.issued),
+        )
+        assert got["reason"].item() in ("withdrawn", "already_redeemed")
+        assert got["decision"].item() == (promise.target >= self.level)
+        self.seen.update(got["reason"])
 
     @rule(subject=SUBJECTS)
     def erase(self, subject):
-        self.ledger.erase(subject)
+        self.ledger.erase(self.spell([subject]))
         self.promises = {n: p for n, p in self.promises.items() if p.subject != subject}
         self.redemptions = {k: when for k, when in self.redemptions.items() if k[0] != subject}
 
+    def spell(self, subjects):
+        forms = [str, lambda key: key, lambda key: str(key).upper(), lambda key: key.hex]
+        return [self.random.choice(forms)(uuid.UUID(int=0xABC0 + n)) for n in subjects]
+
     def expect(self, subject, savings, age):
+        """Return the decision, whether a commitment gave it, and whether that is a retry."""
         if self.now - self.redemptions.get((subject, savings, age), -9) < 1:
-            return True
-        met = [p for p in self.open() if p.subject == subject and savings >= p.target and age <= 31]
+            return True, True, True
+        held = [p for p in self.open() if p.subject == subject]
+        met = [p for p in held if savings >= p.target and age <= 31]
         approved = savings >= self.level or any(map(self.is_owed, met))
         if met and approved:
             self.redemptions[subject, savings, age] = self.now
-            for promise in met:
-                promise.ended = True
-        return approved
+            for promise in held:
+                promise.ending = "redeemed" if savings >= promise.target else "superseded"
+        return approved, bool(met and approved), False
+
+    def closed_cases(self):
+        unended = {p.subject for p in self.promises.values() if not p.ending}
+        return [p for p in self.promises.values() if p.subject not in unended]
 
     def is_open(self, promise):
-        return not promise.ended and self.now <= promise.issued + LIFE
+        return not promise.ending and self.now <= promise.issued + LIFE
 
     def is_owed(self, promise):
         return not (promise.conditional and self.crisis)
@@ -143,17 +180,19 @@ def test_everyone_who_is_due_gets_the_outcome_and_nobody_else(place):
         max_examples=EXAMPLES, stateful_step_count=15, suppress_health_check=list(HealthCheck)
     )
     run_state_machine_as_test(lambda: Lending(place, seen), settings=options)
-    print(seen.total(), "decisions:", seen)
+    print(seen.total() - seen["retry"], "decisions:", seen)
 
 
 def test_a_fixed_history_reaches_every_hard_answer():
     """What random histories reach depends on the version of hypothesis, so one is fixed."""
     history = Lending(sqlite_file, seen := Counter())
     history.start(level=90, seed=0)
+    history.issue([0, 1, 2], conditional=False)
     for crisis, days in [(True, 1), (False, 1), (False, LIFE)]:
         history.read_the_news(crisis)
         history.wait(days)
         for _ in range(12):
             history.after_every_step_people_come_back()
+    assert "superseded" in {promise.ending for promise in history.promises.values()}
     history.teardown()
-    assert {"override", "not_owed", "drifted", "already_redeemed"} <= seen.keys()
+    assert {"override", "not_owed", "drifted", "already_redeemed", "retry"} <= set(+seen)

@@ -66,10 +66,13 @@ def test_a_promise_is_kept_once_and_a_retry_gets_the_same_answer(ledger):
     first = model.decide(X, subject_ids=[1, 1, 1, 2], as_of=day(10))
     assert first["reason"].tolist() == ["override", "override", "already_redeemed", "no_commitment"]
     assert first["decision"].tolist() == [1, 1, 0, 0]
+    assert first.pop("retry").tolist() == [False, True, False, False]
 
     head = ledger.head()
-    pd.testing.assert_frame_equal(model.decide(X, subject_ids=[1, 1, 1, 2], as_of=day(10.5)), first)
-    assert answer(lender(ledger, 40), people(50.0), 10.9).tolist() == first.iloc[0].tolist()
+    again = model.decide(X, subject_ids=[1, 1, 1, 2], as_of=day(10.5))
+    assert again.pop("retry").tolist() == [True, True, True, False]
+    pd.testing.assert_frame_equal(again, first)
+    assert answer(lender(ledger, 40), people(50.0), 10.9).tolist() == [*first.iloc[0], True]
     assert ledger.head() == head
     assert answer(model, people(50), 12)["reason"] == "already_redeemed"
     assert answer(model, people(50), 5)["reason"] == "already_redeemed"
@@ -166,7 +169,7 @@ def test_float_precision_loses_no_promise(file_ledger, stored, returned, target)
 
 
 def test_no_rows(promised):
-    assert lender(promised).decide(people(1)[:0], subject_ids=[]).shape == (0, 6)
+    assert lender(promised).decide(people(1)[:0], subject_ids=[]).shape == (0, 7)
 
 
 def test_an_override_is_not_hidden_from_the_honor_rate(promised):

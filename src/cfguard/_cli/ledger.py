@@ -35,7 +35,9 @@ def add_commands(commands: Any) -> None:
     add("summary", "count commitments, returns and UCEs", reports=True)
     listing = add("list", "list commitments", reports=True)
     listing.add_argument("--subject", metavar="ID")
-    listing.add_argument("--status", choices=["open", "expired", "withdrawn", "redeemed", "erased"])
+    listing.add_argument(
+        "--status", choices=["open", "expired", "withdrawn", "superseded", "redeemed", "erased"]
+    )
     show = add("show", "show one commitment, its letter and its returns", reports=True)
     show.add_argument("commitment_id", type=int)
     verify = add("verify", "check that history is unaltered, and print the head")

@@ -13,7 +13,7 @@ from cfguard._ledger import Ledger, codec
 from cfguard._ledger.documents import terms_document
 from cfguard._ledger.letter import letter
 from cfguard._ledger.records import STATUSES
-from cfguard._ledger.subjects import subject_keys
+from cfguard._ledger.subjects import identity, subject_keys
 from cfguard._wording import count, printable, shorten
 
 _LISTED = ["commitment_id", "subject_id", "status", "owed", "issued_at", "expires_at", "advice"]
@@ -88,9 +88,10 @@ def _restore(given: Namespace) -> None:
 
 def _erase(given: Namespace) -> None:
     ledger = Ledger(given.ledger)
-    known = {str(key) for key in ledger.commitments(subject_id=given.subject_ids)["subject_id"]}
+    stored = ledger.commitments(subject_id=given.subject_ids)["subject_id"]
+    known = {identity(str(key)) for key in stored}
     print(f"Erased {count(ledger.erase(given.subject_ids), 'commitment')}.")
-    if unknown := [key for key in subject_keys(given.subject_ids) if key not in known]:
+    if unknown := [key for key in subject_keys(given.subject_ids) if identity(key) not in known]:
         raise NoMatchError(f"The ledger has no commitment to the subject {shorten(unknown)}.")
 
 

@@ -12,6 +12,7 @@ from cfguard._commitments.selection import ByCertainty
 from cfguard._ledger import codec, records, tables
 from cfguard._ledger.chain import Event
 from cfguard._ledger.documents import in_chunks
+from cfguard._ledger.subjects import identity, is_uuid
 from cfguard._values import as_python
 from cfguard._wording import shorten
 
@@ -91,7 +92,7 @@ def withdraw(
     connection: sa.Connection, ids: list[int], reason: str, moment: records.Moment
 ) -> None:
     rows = load_known(connection, moment, ids, values=False).rows
-    statuses = rows["status"].mask(rows["ever_redeemed"], "redeemed")
+    statuses = rows["status"].mask(rows["ending"].isin(["redeemed", "superseded"]), rows["ending"])
     for number, status in zip(rows["id"], statuses, strict=True):
         if status not in ("open", "withdrawn"):
             raise ValueError(f"Commitment {number} is {status}, so there is nothing to withdraw.")
@@ -108,8 +109,7 @@ def withdraw(
 
 def erase(connection: sa.Connection, keys: list[str]) -> int:
     """Blank every personal column of these people's rows, salts included, and record that."""
-    found = [sa.select(tables.commitments.c.id).where(where) for where in records.of_subjects(keys)]
-    ids = sorted(number for query in found for number in connection.scalars(query))
+    ids = _commitments_of(connection, keys)
     event, now = Event(connection, "erased"), records.Moment.of(None)
     event.add(tables.closures, commitment=ids, at=now.micros, status="erased", note=None)
     event.close()
@@ -119,3 +119,15 @@ def erase(connection: sa.Connection, keys: list[str]) -> int:
             for chunk in in_chunks(ids):
                 connection.execute(table.update().where(owner.in_(chunk)).values(blanks))
     return len(ids)
+
+
+def _commitments_of(connection: sa.Connection, keys: list[str]) -> list[int]:
+    made = tables.commitments.c
+    # Release 0.1 stored a UUID in any mix of cases, which only a scan can find.
+    digits = sa.func.lower(sa.func.replace(made.subject, "-", ""))
+    people = set(map(identity, keys))
+    filters = [digits.in_(chunk) for chunk in in_chunks(sorted(filter(is_uuid, people)))]
+    filters += records.of_subjects(key for key in people if not is_uuid(key))
+    query = sa.select(made.id, made.subject)
+    found = [row for where in filters for row in connection.execute(query.where(where))]
+    return sorted({number for number, key in found if identity(key) in people})

@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
@@ -42,6 +43,7 @@ class _JudgedCommitment(NamedTuple):
     owed: bool
     label: Any
     model_changed: bool
+    exclusive: bool  # it ends when the person redeems any other
     fulfillment: Fulfillment
 
 
@@ -57,42 +59,68 @@ class _Return(NamedTuple):
     model_decision: Any
 
 
+class _Answer(NamedTuple):
+    """What one row is told."""
+
+    decision: Any
+    recorded: _Return
+    detail: str
+    retry: bool  # an earlier row or call had this very return recorded
+
+
 def decide(connection: sa.Connection, given: Applications, moment: records.Moment) -> pd.DataFrame:
     """Decide each row, and record the returns and redemptions as one event."""
-    filters = records.of_subjects(given.subjects.keys.tolist())
+    filters = records.of_subjects(given.subjects.given.tolist())
     if not records.any_exist(connection, filters):
         return _as_frame(given, {})
     commitments = _judge_rows(connection, given, records.load(connection, moment, filters))
     recent = _recent_returns(connection, filters, moment) if commitments else {}
     rows = sorted(commitments)
-    answers: dict[int, tuple[Any, ...]] = {}
+    answers: dict[int, _Answer] = {}
     returns: list[_Return] = []
-    redeemed: set[int] = set()
+    ended: dict[int, str] = {}
     for row, presented in zip(rows, _presented(given, rows), strict=True):
         mine = {
-            c.id: c._replace(status="redeemed") if c.id in redeemed else c for c in commitments[row]
+            c.id: c._replace(status=ended[c.id]) if c.id in ended else c for c in commitments[row]
         }
         repeats = [r for n in mine for r in recent.get(n, ()) if _alike(r.presented, presented)]
-        answer = next((r for r in repeats if _is_retry(r, mine[r.commitment].fulfillment)), None)
+        answer = next((r for r in repeats if _still_stands(r, mine[r.commitment])), None)
         if answer is None:
-            answer, kept = _answer(
-                list(mine.values()), presented, as_python(given.predictions[row])
-            )
-            redeemed.update(kept)
-            if answer not in repeats:
-                returns.append(answer)
-                recent.setdefault(answer.commitment, []).append(answer)
-        commitment = mine[answer.commitment]
-        decision = commitment.label if answer.reason in REDEEMING else answer.model_decision
+            answer = _answer(list(mine.values()), presented, as_python(given.predictions[row]))
+            if answer.reason in REDEEMING:
+                ended |= _endings(mine.values(), mine[answer.commitment].label)
+        retry = answer in repeats
+        if not retry:
+            returns.append(answer)
+            recent.setdefault(answer.commitment, []).append(answer)
+        commitment, decision = mine[answer.commitment], answer.model_decision
+        if answer.reason in REDEEMING:
+            decision = commitment.label
+            _require_same_favor(decision, given)
         require_promised_class(decision, given.classes)
-        answers[row] = (decision, answer, _detail(answer.reason, commitment.fulfillment))
-    _record(connection, given, moment, returns, sorted(redeemed))
+        detail = _detail(answer.reason, commitment.fulfillment)
+        answers[row] = _Answer(decision, answer, detail, retry)
+    _record(connection, given, moment, returns, ended)
     return _as_frame(given, answers)
 
 
-def _is_retry(earlier: _Return, fulfillment: Fulfillment) -> bool:
+def _still_stands(earlier: _Return, commitment: _JudgedCommitment) -> bool:
+    """Whether a recent return with the same values was a redemption that may be repeated."""
     # Under renamed columns, other values can look alike, so the fulfillment has a say too.
-    return earlier.reason in REDEEMING and not (fulfillment.short or fulfillment.drifted)
+    fits = not (commitment.fulfillment.short or commitment.fulfillment.drifted)
+    return earlier.reason in REDEEMING and commitment.status == "redeemed" and fits
+
+
+def _require_same_favor(label: Any, given: Applications) -> None:
+    """Raise unless the promised label is, to this model, the outcome that people want."""
+    require_promised_class(label, given.classes)
+    if given.favorable_label is not None and label != given.favorable_label:
+        raise ValueError(
+            f"Commitments promise the label {label!r}, but this model has "
+            f"favorable_label={given.favorable_label!r}, so keeping them could refuse people whom "
+            "it approves. Fit it on the target as it was coded at issue, with "
+            f"favorable_label={label!r}. Nothing was recorded."
+        )
 
 
 def _judge_rows(
@@ -100,28 +128,32 @@ def _judge_rows(
 ) -> dict[int, list[_JudgedCommitment]]:
     """Judge each row against every commitment of its subject."""
     models = read_documents(connection, held.rows["model"].unique())
+    layouts = read_documents(connection, held.layouts)
     columns = list(given.presented.columns)
     commitments: dict[int, list[_JudgedCommitment]] = defaultdict(list)
     for layout, rows, regions in held.by_layout():
         old, new = given.subjects.pair_with(rows["subject"].tolist())
         advised, returned = regions.take(old), given.rows.iloc[new]
+        # A recorded ending counts, however early `as_of` is and whatever this clock says.
+        statuses = rows["ending"].mask(rows["ending"] == "open", rows["status"])
+        if any_open := (statuses == "open").any():
+            _require_same_favor(layout.favorable_label, given)
         try:
             fulfillments = judge(advised, returned, columns, given.column_map)
         except ValueError:
-            if (rows["status"] == "open").any():
+            if any_open:
                 raise
             fulfillments = judge_what_remains(advised, returned)
-        names = ("id", "status", "ever_redeemed", "owed", "model")
-        facts = [new.tolist(), *(rows[name].to_numpy()[old].tolist() for name in names)]
-        for row, number, status, used, owed, model, fulfillment in zip(
-            *facts, fulfillments, strict=True
+        # The letters of format 1 made no such condition, so each of those promises stands alone.
+        exclusive = layouts[rows["layout"].iloc[0]].get("format", 1) > 1
+        facts = (rows["id"], statuses, rows["owed"], rows["model"])
+        for row, number, status, owed, model, fulfillment in zip(
+            new.tolist(), *(f.to_numpy()[old].tolist() for f in facts), fulfillments, strict=True
         ):
             changed = models[model]["fingerprint"] != given.model["fingerprint"]
-            # A backdated call must not redeem it a second time.
-            status = "redeemed" if used else status
             commitments[row].append(
                 _JudgedCommitment(
-                    number, status, owed, layout.favorable_label, changed, fulfillment
+                    number, status, owed, layout.favorable_label, changed, exclusive, fulfillment
                 )
             )
     return commitments
@@ -129,8 +161,8 @@ def _judge_rows(
 
 def _answer(
     commitments: list[_JudgedCommitment], presented: dict[str, Any], prediction: Any
-) -> tuple[_Return, list[int]]:
-    """Answer by the commitment that comes closest, and list those that the answer redeems."""
+) -> _Return:
+    """Answer by the commitment that comes closest."""
 
     def closeness(commitment: _JudgedCommitment) -> tuple[Any, ...]:
         fulfillment, is_open = commitment.fulfillment, commitment.status == "open"
@@ -141,21 +173,26 @@ def _answer(
     best = max(commitments, key=closeness)
     reason, fulfillment = _reason(best, prediction), best.fulfillment
     case = CASES[fulfillment.person_changed, best.model_changed, prediction == best.label]
-    kept = [
-        commitment.id
-        for commitment in commitments
-        if reason in REDEEMING
-        and commitment.status == "open"
-        and commitment.fulfillment.met
-        and commitment.label == best.label
-    ]
     facts = reason, case, fulfillment.made_changes, fulfillment.met
-    return _Return(best.id, *facts, presented, prediction), kept
+    return _Return(best.id, *facts, presented, prediction)
+
+
+def _endings(commitments: Iterable[_JudgedCommitment], label: Any) -> dict[int, str]:
+    """Say how a person's open commitments end when one that promises `label` is redeemed."""
+    endings = {}
+    for commitment in (c for c in commitments if c.status == "open"):
+        if commitment.fulfillment.met and commitment.label == label:
+            endings[commitment.id] = "redeemed"
+        elif commitment.exclusive:
+            endings[commitment.id] = "superseded"
+    return endings
 
 
 def _reason(commitment: _JudgedCommitment, prediction: Any) -> str:
+    if commitment.status in ("redeemed", "superseded"):
+        return "already_redeemed"
     if commitment.status != "open":
-        return "already_redeemed" if commitment.status == "redeemed" else commitment.status
+        return commitment.status
     if commitment.fulfillment.short:
         return "changes_not_made"
     if commitment.fulfillment.unknown:
@@ -206,7 +243,7 @@ def _record(
     given: Applications,
     moment: records.Moment,
     returns: list[_Return],
-    redeemed: list[int],
+    ended: dict[int, str],
 ) -> None:
     if not returns:
         return
@@ -223,18 +260,21 @@ def _record(
         presented=[codec.dumps(r.presented) for r in returns],
         model_decision=[codec.dumps(codec.encode(r.model_decision)) for r in returns],
     )
-    event.add(tables.closures, commitment=redeemed, at=moment.micros, status="redeemed", note=None)
+    numbers = sorted(ended)
+    statuses = [ended[number] for number in numbers]
+    event.add(tables.closures, commitment=numbers, at=moment.micros, status=statuses, note=None)
     event.close()
 
 
-def _as_frame(given: Applications, answers: dict[int, tuple[Any, ...]]) -> pd.DataFrame:
+def _as_frame(given: Applications, answers: dict[int, _Answer]) -> pd.DataFrame:
     count = len(given.rows)
     decisions, predictions = given.predictions.astype(object), given.predictions.astype(object)
     reasons, details = ["no_commitment"] * count, [""] * count
-    ids, cases = [None] * count, [None] * count
-    for row, (decision, answer, detail) in answers.items():
+    ids, cases = np.full(count, None), np.full(count, None)
+    retries = np.zeros(count, dtype=bool)
+    for row, (decision, answer, detail, retry) in answers.items():
         decisions[row], predictions[row] = decision, answer.model_decision
-        reasons[row], details[row] = answer.reason, detail
+        reasons[row], details[row], retries[row] = answer.reason, detail, retry
         ids[row], cases[row] = answer.commitment, answer.paper_case
     if given.predictions.dtype.kind in "biuf":
         decisions, predictions = (
@@ -247,5 +287,6 @@ def _as_frame(given: Applications, answers: dict[int, tuple[Any, ...]]) -> pd.Da
         "detail": details,
         "commitment_id": pd.array(ids, dtype="Int64"),
         "case": pd.array(cases, dtype="Int64"),
+        "retry": retries,
     }
     return pd.DataFrame(columns, index=given.rows.index)

@@ -89,8 +89,9 @@ class Ledger:
     ) -> pd.DataFrame:
         """List the commitments of everyone, or of one or more subjects.
 
-        `status` is "open", "expired", "redeemed", "withdrawn" or "erased". An open commitment is
-        `owed` while its `ticket` is below the `promised_rate` in force.
+        `status` is "open", "expired", "redeemed", "superseded" (the person redeemed another),
+        "withdrawn" or "erased". An open commitment is `owed` while its `ticket` is below the
+        `promised_rate` in force.
         """
         moment = Moment.of(as_of)
         filters = None if subject_id is None else records.of_subjects(subject_keys(subject_id))
@@ -162,7 +163,11 @@ class Ledger:
     def withdraw(
         self, commitment_ids: int | Iterable[int], *, reason: str, as_of: When = None
     ) -> None:
-        """End one or more open commitments. The reason is recorded with them."""
+        """End one or more open commitments. The reason is recorded with them.
+
+        From then on `decide` never redeems them, whatever its `as_of`. Only a withdrawal that is
+        dated more than 14 hours ahead gives notice, and waits for its time.
+        """
         if not (isinstance(reason, str) and reason.strip()):
             raise ValueError(f"reason is {reason!r}. Say in words why the commitment ends.")
         ids = amending.as_commitment_ids(commitment_ids)

@@ -1,6 +1,6 @@
 """Reading commitments, and how each one stands at a given time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -22,12 +22,16 @@ from cfguard._ledger.documents import (
 )
 from cfguard._ledger.errors import decoding
 from cfguard._ledger.layout import Layout
+from cfguard._ledger.subjects import spellings
 from cfguard._times import When, as_time
 
 # NaT is the lowest int64, so this time comes after every other and is turned into NaT when shown.
 NEVER = np.iinfo(np.int64).max
-STATUSES = ("open", "expired", "withdrawn", "redeemed", "erased")  # each outranks those before it
+# Each outranks those before it.
+STATUSES = ("open", "expired", "withdrawn", "superseded", "redeemed", "erased")
 _STATUS = pd.CategoricalDtype(STATUSES)
+# A withdrawal that is dated further ahead than any time zone explains gives notice.
+_SHORTEST_NOTICE = 14 * 3600 * 10**6
 
 Arrays = dict[str, Any]  # columns of equal length, far lighter than a frame for one person's rows
 
@@ -51,8 +55,8 @@ _VALUES = {"refused": object, "advised": object, "attributes": object}
 class Moment:
     """When the ledger is looked at. Without `as_of`, all that is recorded has happened.
 
-    That way a clock that runs ahead on another machine hides no commitment. What lessens one
-    (a reading, a ranking or a withdrawal) always waits for its time.
+    That way a clock that runs ahead on another machine hides no commitment and no ending. A
+    reading, a ranking or a withdrawal with notice always waits for its time.
     """
 
     time: datetime
@@ -70,7 +74,11 @@ class Moment:
 
 @dataclass(frozen=True)
 class Records:
-    """Commitments as stored, each with its status, promised rate and whether it is owed."""
+    """Commitments as stored, each with its status, promised rate and whether it is owed.
+
+    `status` is how one stood at the moment asked for. `ending` is what has been recorded to end
+    it, even after that moment, or else "open".
+    """
 
     rows: pd.DataFrame
     layouts: dict[int, Layout]
@@ -125,8 +133,8 @@ def as_times(stored: pd.Series) -> pd.Series:
     return pd.Series(times, index=stored.index).dt.tz_localize("UTC")
 
 
-def of_subjects(keys: Sequence[str]) -> list[Any]:
-    return [tables.commitments.c.subject.in_(chunk) for chunk in in_chunks(sorted(set(keys)))]
+def of_subjects(keys: Iterable[str]) -> list[Any]:
+    return [tables.commitments.c.subject.in_(chunk) for chunk in in_chunks(sorted(spellings(keys)))]
 
 
 def with_ids(ids: Sequence[int]) -> list[Any]:
@@ -138,7 +146,7 @@ def load_open(connection: sa.Connection, moment: Moment, *, values: bool = True)
     made, closures = tables.commitments.c, tables.closures.c
     closed = sa.select(closures.commitment).where(
         closures.at <= moment.horizon,
-        (closures.status != "withdrawn") | (closures.at <= moment.micros),
+        ~_gives_notice(closures) | (closures.at <= moment.micros),
     )
     unexpired = sa.func.coalesce(made.expires_at, NEVER) >= moment.micros
     unclosed = ~closed.where(closures.commitment == made.id).exists()
@@ -229,11 +237,15 @@ def any_exist(connection: sa.Connection, filters: Sequence[Any]) -> bool:
 def read_related(
     connection: sa.Connection, table: sa.Table, filters: Sequence[Any], dtypes: dict[str, Any]
 ) -> Arrays:
-    """Read the rows of `table` that are about the commitments which `filters` select."""
+    """Read the rows of `table` that are about the commitments which `filters` select.
+
+    Beside their stored columns, closures have `notice`.
+    """
     if is_empty(connection, table):
         return read_rows(connection, [], dtypes)
     own = _alias(table)
-    query = sa.select(*(own.c[name] for name in dtypes)).order_by(own.c.id)
+    columns = [_gives_notice(own.c) if name == "notice" else own.c[name] for name in dtypes]
+    query = sa.select(*columns).order_by(own.c.id)
     query = query.join(tables.commitments, tables.commitments.c.id == own.c.commitment)
     return read_rows(connection, [query.where(where) for where in filters], dtypes)
 
@@ -244,11 +256,18 @@ def _alias(table: sa.Table) -> Any:
     return table.alias()
 
 
+def _gives_notice(closures: Any) -> Any:
+    """Whether a closure is a withdrawal that was dated ahead, by its own writer's clock."""
+    events = tables.events.c
+    recorded_at = sa.select(events.recorded_at).where(events.id == closures.event).scalar_subquery()
+    return (closures.status == "withdrawn") & (closures.at - _SHORTEST_NOTICE > recorded_at)
+
+
 def _add_status(
     connection: sa.Connection, rows: Arrays, filters: Sequence[Any], moment: Moment
 ) -> None:
-    dtypes = {"commitment": np.int64, "at": np.int64, "status": object}
-    commitments, times, statuses = read_related(
+    dtypes = {"commitment": np.int64, "at": np.int64, "status": object, "notice": bool}
+    commitments, times, statuses, notice = read_related(
         connection, tables.closures, filters, dtypes
     ).values()
     positions = rows["id"].searchsorted(commitments)
@@ -256,14 +275,19 @@ def _add_status(
     codes = np.where(expired, STATUSES.index("expired"), 0)
     closed_at = np.where(expired, rows["expires_at"], NEVER)
     # Erasure reaches into the past, since the values are gone.
-    horizons = {"withdrawn": moment.micros, "redeemed": moment.horizon, "erased": NEVER}
-    for status, horizon in horizons.items():
-        applies = (statuses == status) & (times <= horizon)
+    happened = (times <= np.where(notice, moment.micros, moment.horizon)) | (statuses == "erased")
+    for status in ("withdrawn", "superseded", "redeemed", "erased"):
+        applies = (statuses == status) & happened
         codes[positions[applies]] = STATUSES.index(status)
         closed_at[positions[applies]] = times[applies]
     rows["status"] = pd.Categorical.from_codes(codes, dtype=_STATUS)
     rows["closed_at"] = closed_at
-    rows["ever_redeemed"] = np.isin(rows["id"], commitments[statuses == "redeemed"])
+    endings = np.zeros_like(codes)
+    in_effect = ~notice | (times <= max(moment.micros, Moment.of(None).micros))
+    # A withdrawal comes last, so that it also stops the retry of a redemption.
+    for status in ("superseded", "redeemed", "withdrawn"):
+        endings[positions[(statuses == status) & in_effect]] = STATUSES.index(status)
+    rows["ending"] = pd.Categorical.from_codes(endings, dtype=_STATUS)
 
 
 def _add_rankings(

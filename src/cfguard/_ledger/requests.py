@@ -42,6 +42,7 @@ class Applications:
     presented: pd.DataFrame  # the model's columns, in the dtypes that it was fitted with
     column_map: ColumnMap
     classes: Sequence[Any]
+    favorable_label: Any  # None where the model doesn't say
     model: Mapping[str, Any]  # its fingerprint and name
 
 

@@ -49,7 +49,10 @@ def read_history(ledger: LedgerLike, as_of: When) -> pd.DataFrame:
     life = days(history["expires_at"]).fillna(age + _LONGEST_DAYS)
     # One return may redeem several commitments, but is recorded under one of them.
     done = days(done).fillna(closed.where(history["status"] == "redeemed"))
-    watched = np.fmin(np.minimum(age, life), closed.where(history["status"] == "withdrawn"))
+    # Once a commitment was ended for another cause, nothing more can be seen of it.
+    cut_short = closed.where(history["status"].isin(["withdrawn", "superseded"]))
+    done = done.mask(done > cut_short)
+    watched = np.fmin(np.minimum(age, life), cut_short)
     return history.assign(age=age, life=life, done=done, watched=np.fmax(watched, done))
 
 
