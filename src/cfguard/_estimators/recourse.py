@@ -16,6 +16,7 @@ from cfguard._constraints.constraints import Constraints
 from cfguard._constraints.overview import overview
 from cfguard._estimators.wrapper import Wrapper
 from cfguard._ledger import as_ledger, without_password
+from cfguard._ledger.failing_rows import naming_failing_rows
 from cfguard._ledger.opening import LedgerLike
 from cfguard._ledger.requests import AdviceBatch, Applications, groups_frame, impersonal_levels
 from cfguard._ledger.subjects import Subjects
@@ -299,15 +300,25 @@ class RecourseClassifier(Wrapper):
     def decide(self, X: Table, *, subject_ids: PerRow, as_of: When = None) -> pd.DataFrame:
         """Decide as the model does, but give the promised outcome to whoever is due it, once.
 
-        Returns are recorded in the ledger. The same row for the same person within 24 hours of a
-        redemption is a retry, and gets the same answer.
+        Returns are recorded in the ledger, all or none. A redemption ends the person's other
+        commitments. The same row for the same person within 24 hours of it is a retry, and gets
+        the same answer.
+
+        Parameters
+        ----------
+        X : table
+        subject_ids : one ID per row
+            As in `issue`. One call takes up to 100 rows of one person.
+        as_of : time, default now
+            A commitment that was redeemed or withdrawn has ended, however early this is.
 
         Returns
         -------
         DataFrame on X's index
             `decision`, `model_decision`, `reason`, `detail` (the columns behind that reason),
-            `commitment_id`, and `case` (of the eight in Ferrario and Loi). The reason is "honored"
-            or "override" where a commitment is redeemed. Otherwise the model decides, and it is
+            `commitment_id`, `case` (of the eight in Ferrario and Loi), and `retry` (the row
+            repeats a recorded return, so don't act on it again). The reason is "honored" or
+            "override" where a commitment is redeemed. Otherwise the model decides, and it is
             "no_commitment", "changes_not_made", "drifted", "unverified", "not_owed", "expired",
             "withdrawn" or "already_redeemed".
         """
@@ -316,7 +327,8 @@ class RecourseClassifier(Wrapper):
         schema = model.require_schema()
         rows, given = schema.select(X), as_frame(X)
         subjects, presented = Subjects.read(subject_ids, rows.index), schema.conform(rows)
-        predictions = self.predict(X) if len(rows) else self.classes_[:0]
+        with naming_failing_rows(self.predict, presented, schema):
+            predictions = self.predict(X) if len(rows) else self.classes_[:0]
         if given.shape[1] > rows.shape[1]:
             rows = pd.concat([rows, given.drop(columns=rows.columns)], axis=1)
         applications = Applications(
@@ -326,6 +338,7 @@ class RecourseClassifier(Wrapper):
             presented=presented,
             column_map=as_column_map(self.column_map),
             classes=[as_python(label) for label in self.classes_],
+            favorable_label=as_python(self.favorable_label),
             model=self._identity(),
         )
         return _ledger.decide(ledger, applications, as_of)
