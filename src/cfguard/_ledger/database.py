@@ -15,7 +15,17 @@ from cfguard._ledger.address import Address
 from cfguard._ledger.errors import LedgerError, LedgerExistsError, LedgerNotFoundError
 
 LOCK_WAIT_SECONDS = 300
+PERSONAL_TABLES = [table for table in tables.CHAINED if tables.personal_columns(table)]
 _POSTGRES_LOCK = int.from_bytes(b"cfguard")
+_READER_SETTINGS = {"extra_float_digits": 3}  # a server may round floats, which are hashed
+_WRITER_SETTINGS = _READER_SETTINGS | {
+    "lock_timeout": f"{LOCK_WAIT_SECONDS}s",
+    # Writers look people up by index. Without samples of the IDs, the planner expects thousands
+    # of rows for each, and would scan whole tables.
+    **dict.fromkeys(["enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"], "off"),
+    "max_parallel_workers_per_gather": 0,
+}
+_UNTRANSLATABLE_CHARACTER = "22P05"
 _SQLITE_CAUSES = {
     sqlite3.SQLITE_BUSY: "another process has kept it locked for too long. Try again later",
     sqlite3.SQLITE_CANTOPEN: "check the permissions of the file and of its folder",
@@ -30,13 +40,13 @@ _SQLITE_CAUSES = {
 @contextmanager
 def reading(address: Address) -> Iterator[sa.Connection]:
     """Read one consistent state of the ledger. The database refuses any write."""
-    with _connected(address, "read") as connection:
+    with connected(address, "read") as connection:
         if address.is_file:
             # Not mode=ro, which can't undo the half-written transaction of a killed writer.
             connection.exec_driver_sql("PRAGMA query_only = ON")
             connection.exec_driver_sql("BEGIN")
         else:
-            connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            _begin_on_postgres(connection, "REPEATABLE READ READ ONLY", _READER_SETTINGS)
         _require_known_format(connection, address)
         yield connection
 
@@ -59,7 +69,7 @@ def creating(address: Address, *, exist_ok: bool) -> Iterator[sa.Connection | No
             pass
         except OSError as error:
             raise LedgerError(f"Can't create the ledger {address}: {error.strerror}.") from None
-    with _connected(address, "read") as connection:
+    with connected(address, "read") as connection:
         vacant = _is_vacant(connection, address)
     if vacant:
         with _locked(address) as connection:
@@ -67,6 +77,8 @@ def creating(address: Address, *, exist_ok: bool) -> Iterator[sa.Connection | No
                 if address.is_file:
                     os.chmod(address.text, 0o600)
                 tables.metadata.create_all(connection, checkfirst=False)
+                if not address.is_file:
+                    _keep_personal_values_out_of_statistics(connection)
                 connection.execute(tables.version.insert(), {"version": tables.FORMAT_VERSION})
                 yield connection
                 return
@@ -79,33 +91,36 @@ def creating(address: Address, *, exist_ok: bool) -> Iterator[sa.Connection | No
     yield None
 
 
-def compact(address: Address) -> None:
-    """Rewrite the storage, since free space and index pages keep copies of erased values."""
-    names = ", ".join(table.name for table in tables.CHAINED if tables.personal_columns(table))
-    with _connected(address, "compact") as connection:
-        connection.exec_driver_sql(
-            "VACUUM" if address.is_file else f"VACUUM (FULL, ANALYZE) {names}"
-        )
+def _keep_personal_values_out_of_statistics(connection: sa.Connection) -> None:
+    """PostgreSQL samples columns into a catalog, which only the database's owner can rewrite."""
+    for table in PERSONAL_TABLES:
+        changes = [f"ALTER {name} SET STATISTICS 0" for name in tables.personal_columns(table)]
+        connection.exec_driver_sql(f"ALTER TABLE {table.name} {', '.join(changes)}")
+
+
+def _begin_on_postgres(connection: sa.Connection, mode: str, settings: dict[str, Any]) -> None:
+    # Settings are local, since behind a pooler the next transaction is somebody else's.
+    commands = [f"SET LOCAL {name} = '{value}'" for name, value in settings.items()]
+    connection.exec_driver_sql("; ".join([f"BEGIN ISOLATION LEVEL {mode}", *commands]))
 
 
 @contextmanager
 def _locked(address: Address) -> Iterator[sa.Connection]:
-    with _connected(address, "write to") as connection:
+    with connected(address, "write to") as connection:
         if address.is_file:
             connection.exec_driver_sql("PRAGMA synchronous = EXTRA")
             connection.exec_driver_sql("PRAGMA secure_delete = ON")
             connection.exec_driver_sql("PRAGMA cache_size = -65536")
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         else:
-            connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
-            connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'")
+            _begin_on_postgres(connection, "READ COMMITTED", _WRITER_SETTINGS)
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_POSTGRES_LOCK})")
         yield connection
         connection.exec_driver_sql("COMMIT")
 
 
 @contextmanager
-def _connected(address: Address, verb: str) -> Iterator[sa.Connection]:
+def connected(address: Address, verb: str) -> Iterator[sa.Connection]:
     """Connect for one use. Closing rolls back whatever was not committed."""
     if address.is_file and not os.path.lexists(address.text):
         raise _not_found(address)
@@ -141,9 +156,10 @@ def _engine(address: Address) -> sa.Engine:
         raise LedgerError("A PostgreSQL ledger needs: pip install 'cfguard[postgres]'") from None
 
     @sa.event.listens_for(engine, "do_connect")
-    def add_secrets(dialect: Any, record: Any, args: Any, params: dict[str, Any]) -> None:
+    def add_parameters(dialect: Any, record: Any, args: Any, params: dict[str, Any]) -> None:
         params.setdefault("connect_timeout", 20)
-        params.update(address.secrets)
+        # A prepared statement would outlive its transaction, which poolers can't follow.
+        params.update(address.secrets, client_encoding="utf8", prepare_threshold=None)
 
     return engine
 
@@ -154,6 +170,16 @@ def _explain(error: Any, address: Address) -> str:
         return f"{cause} ({message})"
     if message.startswith("Could not decode"):  # the rest would quote a person's values
         return _SQLITE_CAUSES[sqlite3.SQLITE_CORRUPT]
+    if getattr(error, "sqlstate", None) == _UNTRANSLATABLE_CHARACTER:
+        return (
+            "an ID or an indicator's name has a character that the database can't store "
+            f"({message}). Move the ledger to a database in UTF8, with export and restore"
+        )
+    if "unsupported startup parameter" in message:
+        return (
+            f"{message}. A pooler takes no options in the URL, so choose the schema with ALTER "
+            "ROLE ... SET search_path"
+        )
     if "no password supplied" in message:
         return (
             "the server wants a password. Pickles and parallel workers never carry one, so set "

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 class LedgerError(Exception):
-    """The ledger can't be opened, read or written. Nothing was changed."""
+    """The ledger can't be opened, read or written. Nothing was changed, unless it says so."""
 
 
 class LedgerNotFoundError(LedgerError, FileNotFoundError):

@@ -15,6 +15,7 @@ from cfguard._ledger import (
     chain,
     database,
     records,
+    scrubbing,
     tables,
     transfer,
     views,
@@ -179,15 +180,23 @@ class Ledger:
 
         Their commitments end, and the chain stays verifiable. The whole ledger is rewritten, so
         erase many people in one call.
+
+        Raises
+        ------
+        LedgerError
+            If copies remain in the database's files, as when another session is reading them or
+            this role may not rewrite them. It says what to do. Calling again finishes the
+            erasure, and returns 0.
         """
         keys = subject_keys(subject_id)
         with database.writing(self.address) as connection:
             count = amending.erase(connection, keys)
         try:
-            database.compact(self.address)
+            scrubbing.scrub(self.address)
         except LedgerError as error:
             raise LedgerError(
-                f"{error} The rows are erased, but free space may hold copies: call erase again."
+                "The erasure is not finished. Queries no longer show these people, but copies of "
+                f"their values remain in the database's files. {error} Then call erase again."
             ) from None
         return count
 
