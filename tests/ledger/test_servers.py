@@ -69,3 +69,8 @@ def test_behind_pgbouncer_in_transaction_mode(pooled_url, tmp_path):
     assert sorted(numbers) == list(range(4, 164))
     ledger.verify()
     assert run_sql(pooled_url, "SHOW enable_seqscan") == [("on",)]
+
+
+def test_a_schema_behind_pgbouncer_is_the_roles_to_choose(pooled_url):
+    with pytest.raises(LedgerError, match=r"ALTER ROLE .* search_path"):
+        Ledger.create(f"{pooled_url}?options=-csearch_path=loans")
