@@ -1,41 +1,149 @@
-"""The regions that follow from a model's constraints."""
+"""The regions that follow from a model's constraints, and from what its fit has learned."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from itertools import product
+from typing import Any
 
-from cfguard._commitments.regions import Tolerance
-from cfguard._constraints.relations import Linked
+import numpy as np
+import pandas as pd
+
+from cfguard._commitments.column_regions import ColumnRegions, Interval
+from cfguard._commitments.coverage import LARGEST, Coverage, Points, Tolerance
+from cfguard._commitments.regions import Regions
+from cfguard._constraints.relations import AtMost, Derived, Ratio
 from cfguard._constraints.rules import Rules
-from cfguard._constraints.spread import Spread
+from cfguard._constraints.spread import is_no_answer
 
+# The drift that always counts, as a share of a column's scale.
 DRIFT_SHARE = 0.05
-DRIFT_RANGE = 0.10
+# How much of its lead over the cut-off an advised point may lose. The rest allows for the error of
+# the points, which only approximate the model.
+SPENDABLE = 0.5
+_MOST_INPUTS = 8
 
 
-def tolerance_of(rules: Rules) -> dict[Hashable, Tolerance]:
-    """How each column is judged when a person comes back."""
-    linked = {r.column for r in rules.constraints.relations if isinstance(r, Linked)}
-    tolerance = {}
-    for name, column in rules.schema.columns.items():
-        amount, follows = rules.constraints.tolerance.get(name), name in rules.computed
-        if amount is None and follows and name not in linked:
-            amount = math.inf  # its inputs are judged, and they decide it
-        if not rules.is_amount(name):
-            tolerance[name] = Tolerance(False, float(amount or 0), order=rules.orders.get(name))
-        elif amount is None:
-            most = DRIFT_RANGE * _span(rules.spread(name))
-            tolerance[name] = Tolerance(
-                True,
-                most,
-                DRIFT_SHARE,
-                column.whole,
-                follows=follows,
-                direction=rules.direction(name),
+def regions_of(
+    rules: Rules, before: pd.DataFrame, after: pd.DataFrame, row_bounds: Mapping[Hashable, Interval]
+) -> Regions:
+    """Return the regions of this advice. `row_bounds` narrow the bounds of the constraints."""
+    return within_bounds(Regions.under(coverage_of(rules), before, after), rules, row_bounds)
+
+
+def within_bounds(
+    regions: Regions, rules: Rules, row_bounds: Mapping[Hashable, Interval]
+) -> Regions:
+    """Give commitments a range of their own, where bounds or a function call for one."""
+    ranges = dict(regions.own_ranges)
+    for name, column in regions.columns.items():
+        if column.kind.scaled and column.asked.any():
+            ranges[name] = _asked_range(
+                column, rules.constraints.bounds.get(name), row_bounds.get(name)
             )
-        else:
-            tolerance[name] = Tolerance(True, float(amount), None, column.whole, follows=follows)
-    return tolerance
+    for relation in rules.constraints.relations:
+        if isinstance(relation, Derived) and len(relation.inputs) <= _MOST_INPUTS:
+            ranges[relation.column] = _derived_range(replace(regions, own_ranges=ranges), relation)
+    return replace(regions, own_ranges=ranges)
 
 
-def _span(spread: Spread) -> float:
-    return spread.high - spread.low if spread.high > spread.low else spread.scale
+def coverage_of(rules: Rules) -> Coverage:
+    relations, table = rules.constraints.relations, rules.learned.points
+    return Coverage(
+        {name: _tolerance(rules, name) for name in rules.schema.columns},
+        ratios=tuple(r for r in relations if isinstance(r, Ratio)),
+        caps=tuple(r for r in relations if isinstance(r, AtMost)),
+        one_hot=tuple(map(tuple, rules.constraints.one_hot)),
+        base=table.intercept if table else 0.0,
+        spendable=SPENDABLE if table else 0.0,
+    )
+
+
+def _tolerance(rules: Rules, name: Hashable) -> Tolerance:
+    given, column = rules.constraints.tolerance.get(name), rules.schema.columns[name]
+    tolerance = Tolerance(
+        numeric=rules.is_amount(name),
+        amount=float(given or 0),
+        order=rules.orders.get(name),
+        follows=name in rules.computed,
+        better=0 if name in rules.groups else rules.better(name) or 0,
+        firm=given is not None,
+        low=-LARGEST,
+        high=LARGEST,
+        points=_points(rules, name),
+    )
+    if tolerance.numeric:
+        tolerance = replace(tolerance, unit=rules.spread(name).unit)
+    if given == math.inf:
+        return tolerance
+    if not tolerance.numeric:
+        levels = tolerance.order or column.levels or ()
+        advisable = rules.levels(name) if tolerance.better and not tolerance.scaled else ()
+        known = tolerance.points.by_level if tolerance.points else {}
+        return replace(
+            tolerance,
+            better=tolerance.better * (tolerance.scaled or given is None),
+            special=tuple(v for v in levels if is_no_answer(v) and v not in rules.levels(name)),
+            choices=tuple(level for level in advisable if level in known),
+        )
+    low, high = np.nan_to_num(rules.spread(name).real_range, nan=(-LARGEST, LARGEST)).tolist()
+    return replace(
+        tolerance,
+        amount=_little(rules, name) if given is None else tolerance.amount,
+        low=low,
+        high=high,
+        special=tuple(map(float, rules.special(name))),
+    )
+
+
+def _little(rules: Rules, name: Hashable) -> float:
+    """Return the drift that always counts, by default."""
+    if any(isinstance(r, Derived) and r.column == name for r in rules.constraints.relations):
+        return math.inf  # a ledger can't hold the function, so only the column's range is checked
+    spread, values = rules.spread(name), rules.schema.columns[name].levels
+    if values is not None and len(values) * DRIFT_SHARE <= 1 and name not in rules.computed:
+        return 0.0  # the next of so few values is no small step, and those between may not exist
+    drift = float(f"{DRIFT_SHARE * spread.scale:.2g}")
+    return float(drift // spread.unit * spread.unit) if spread.unit else drift
+
+
+def _points(rules: Rules, name: Hashable) -> Points | None:
+    table = rules.learned.points
+    if table is None or (term := table.terms.get(name)) is None:
+        return None
+    if bool(len(term.knots)) != rules.is_amount(name):  # the constraints have changed since fit
+        return None
+    by_level = dict(zip(term.levels, term.effects.tolist(), strict=True))
+    return Points(tuple(term.knots.tolist()), tuple(term.heights.tolist()), by_level)
+
+
+def _asked_range(column: ColumnRegions, bounds: Any, row_bounds: Interval | None) -> Interval:
+    """Limit how far an asked value may be passed. NaN where the rule's own range says the same."""
+    usual_low, usual_high = column.stated_range
+    # Advice at the very end of the range leaves some room all the same.
+    room = np.nan_to_num(column.drift, posinf=0.0)
+    low = np.where(column.new < usual_low, column.new - room, usual_low)
+    high = np.maximum(usual_high, column.new + room)
+    if bounds is not None:
+        ranks = [rank for rank, level in enumerate(column.kind.order or ()) if level in bounds]
+        least, most = np.array((min(ranks), max(ranks)) if ranks else bounds, dtype=float)
+        low, high = np.fmax(low, least), np.fmin(high, most)
+    if row_bounds is not None:
+        low, high = np.fmax(low, row_bounds[0]), np.fmin(high, row_bounds[1])
+    low = np.where(column.asked & (column.new < column.old), low, usual_low)
+    high = np.where(column.asked & ~(column.new < column.old), high, usual_high)
+    return (
+        np.where(low == column.each("low"), np.nan, low),
+        np.where(high == column.each("high"), np.nan, high),
+    )
+
+
+def _derived_range(regions: Regions, relation: Derived) -> Interval:
+    """Widen a computed column's range to what the values that count for its inputs can give."""
+    low, high = regions.columns[relation.column].real_range
+    for corner in product(*map(regions.interval, relation.inputs)):
+        with np.errstate(all="ignore"):
+            value = np.asarray(relation.function(*corner), dtype=float)
+        value = np.where(np.isfinite(value), value, np.nan)
+        low, high = np.fmin(low, value), np.fmax(high, value)
+    return low, high

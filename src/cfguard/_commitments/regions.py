@@ -1,130 +1,219 @@
-"""The region that a commitment covers: what counts as having followed the advice."""
+"""The region that a commitment covers: what counts as having followed the advice.
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+1. Each asked value is reached or passed, within the range of real values and the relations.
+2. Each other value is as it was, better, or a little worse.
+3. Where 2 fails for real values only, the rest of the file may make up for them, in points.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from cfguard._commitments.column_regions import ColumnRegions, Interval, within
+from cfguard._commitments.coverage import Coverage, Tolerance
+from cfguard._constraints.relations import AtMost, Ratio
 from cfguard._values import as_floats, same_values
 
+# A likely return passes an asked amount by up to this share of the change.
 OVERSHOOT = 0.25
-_ROUNDING = 2.0**-22  # twice the precision of a float32
+_ROUNDING = 1e-6
 
 
-@dataclass(frozen=True)
-class Tolerance:
-    """How one column is judged when a person comes back.
+class Verdicts(NamedTuple):
+    """Why returns aren't covered. Each array has a row per return, and a column per column."""
 
-    A change that was asked for is met by reaching or passing the advised value. Any other value
-    may drift by `amount`, and by no more than `share` of itself. Categories may not drift at all,
-    unless `amount` is infinite, which frees a column of any kind.
-    """
-
-    numeric: bool
-    amount: float = 0.0
-    share: float | None = None
-    whole: bool = False
-    order: tuple[Any, ...] | None = None  # ordinal levels, lowest first; amount counts levels
-    follows: bool = False  # moves as a consequence of other changes, so nobody is asked to
-    direction: int = 0  # 1 or -1: the way that life moves it, where `share` doesn't apply
-
-    def positions(self, values: pd.Series) -> np.ndarray:
-        """Place values on this column's scale: themselves, or their rank. NaN where neither."""
-        if self.order is None:
-            return as_floats(values)
-        ranks = pd.Index(self.order).get_indexer(values.astype(object))
-        return np.where(ranks < 0, np.nan, ranks)
-
-    def drift(self, positions: np.ndarray) -> np.ndarray:
-        drift = np.full(len(positions), self.amount)
-        if self.share is not None:
-            drift = np.minimum(drift, self.share * np.abs(positions))
-            return np.round(drift) if self.whole else drift
-        return drift
-
-    def allowance(self, positions: np.ndarray, side: int) -> np.ndarray:
-        """How far each value may move down (-1) or up (1) and still count."""
-        drift = self.drift(positions)
-        if side == self.direction:
-            drift[:] = max(1, np.round(self.amount)) if self.whole else self.amount
-        if self.whole or not self.numeric:
-            return drift
-        # In binary, 0.7 + 0.1 falls short of 0.8, which must count all the same.
-        size = np.maximum(np.abs(positions), drift)
-        return drift + np.where(np.isfinite(size), np.minimum(_ROUNDING * size, drift / 1000), 0)
+    short: np.ndarray  # asked for, and not reached
+    unverified: np.ndarray  # asked for, and a code, out of range or against a relation
+    drifted: np.ndarray  # not asked for, and worse by more than is made up for, or not real
 
     @property
-    def scaled(self) -> bool:
-        return self.numeric or self.order is not None
+    def at_fault(self) -> np.ndarray:
+        return self.short | self.unverified | self.drifted
 
 
 @dataclass(frozen=True)
 class Regions:
-    """One region per row: the person as refused, the advised point, and the tolerances."""
+    """One region per row: the person as refused, the advised point, and the rule."""
 
     before: pd.DataFrame
     after: pd.DataFrame
-    tolerance: Mapping[Hashable, Tolerance]
+    coverages: Sequence[Coverage]  # all of one shape
+    which: np.ndarray  # each row's place in `coverages`
+    # By column, where commitments have a range of their own. NaN leaves a side to the rule.
+    own_ranges: Mapping[Hashable, Interval] = field(default_factory=dict)
+
+    @classmethod
+    def under(cls, coverage: Coverage, before: pd.DataFrame, after: pd.DataFrame) -> "Regions":
+        return cls(before, after, [coverage], np.zeros(len(after), dtype=np.intp))
 
     def __len__(self) -> int:
         return len(self.after)
 
     def take(self, rows: np.ndarray) -> "Regions":
         before, after = (f.iloc[rows].reset_index(drop=True) for f in (self.before, self.after))
-        return Regions(before, after, self.tolerance)
+        ranges = {name: (low[rows], high[rows]) for name, (low, high) in self.own_ranges.items()}
+        used, which = np.unique(self.which[rows], return_inverse=True)
+        coverages = [self.coverages[place] for place in used] or self.coverages[:1]
+        return Regions(before, after, coverages, which, ranges)
+
+    @property
+    def tolerance(self) -> Mapping[Hashable, Tolerance]:
+        """The tolerances of the first rule. Those of the others are of the same kinds."""
+        return self.coverages[0].tolerance
+
+    @cached_property
+    def columns(self) -> dict[Hashable, ColumnRegions]:
+        return {
+            name: ColumnRegions(
+                [coverage.tolerance[name] for coverage in self.coverages],
+                self.which,
+                self.before[name],
+                self.after[name],
+                self.own_ranges.get(name),
+            )
+            for name in self.tolerance
+        }
 
     @cached_property
     def asked(self) -> pd.DataFrame:
         """Whether each person was asked to change each column."""
-        return pd.DataFrame(
-            {
-                name: ~same_values(self.before[name], self.after[name]) & (not tolerance.follows)
-                for name, tolerance in self.tolerance.items()
-            }
-        )
+        return pd.DataFrame({name: column.asked for name, column in self.columns.items()})
 
-    def interval(self, name: Hashable) -> tuple[np.ndarray, np.ndarray]:
-        """Return the lowest and highest position that counts, for a numeric or ordinal column."""
-        tolerance, asked = self.tolerance[name], self.asked[name].to_numpy()
-        old, new = tolerance.positions(self.before[name]), tolerance.positions(self.after[name])
-        down, up = tolerance.allowance(new, -1), tolerance.allowance(new, 1)
-        low = np.where(asked, np.where(new < old, -np.inf, new), np.minimum(old, new) - down)
-        high = np.where(asked, np.where(new > old, np.inf, new), np.maximum(old, new) + up)
-        return low, high
+    def interval(self, name: Hashable) -> Interval:
+        """Return the positions that count, wherever the other columns are in their intervals."""
+        return self._intervals.get(name) or self.columns[name].interval
+
+    @cached_property
+    def _intervals(self) -> dict[Hashable, Interval]:
+        """The intervals that relations narrow."""
+        narrowed: dict[Hashable, Interval] = {}
+        for cap in self.coverages[0].caps:
+            column, limit, binds = (
+                self.columns[cap.column],
+                self.columns[cap.limit],
+                self._binds(cap),
+            )
+            low, high = narrowed.get(cap.column, column.interval)
+            high = np.where(binds, np.minimum(high, cap.times * limit.new), high)
+            narrowed[cap.column] = low, high
+            least, most = narrowed.get(cap.limit, limit.interval)
+            narrowed[cap.limit] = np.where(binds, np.maximum(least, high / cap.times), least), most
+        return narrowed
+
+    def _binds(self, cap: AtMost) -> np.ndarray:
+        """A cap binds advice that asks to change either column, and that keeps to it itself."""
+        column, limit = self.columns[cap.column], self.columns[cap.limit]
+        return (column.asked | limit.asked) & (column.new <= cap.times * limit.new)
 
     def inside(self, returned: pd.DataFrame) -> pd.DataFrame:
         """Whether each value of `returned` counts, row for row and column by column."""
-        columns = {}
-        for name, tolerance in self.tolerance.items():
-            counts = same_values(self.after[name], returned[name])
-            if tolerance.scaled and not counts.all():
-                low, high = self.interval(name)
-                positions = tolerance.positions(returned[name])
-                counts = counts | ((positions >= low) & (positions <= high))
-            if np.isinf(tolerance.amount):
-                counts = counts | ~self.asked[name].to_numpy()
-            columns[name] = counts
-        return pd.DataFrame(columns)
+        return pd.DataFrame(~self.judge(returned).at_fault, columns=self.asked.columns)
+
+    def judge(self, returned: pd.DataFrame) -> Verdicts:
+        """Judge returns row for row. Their columns have the names and dtypes of the regions'."""
+        counts = {name: column.counts(returned[name]) for name, column in self.columns.items()}
+        for ratio in self.coverages[0].ratios:
+            column, computed = self.columns[ratio.column], self._computed(ratio, returned)
+            explained = column.around(np.fmin(column.new, computed), np.fmax(column.new, computed))
+            counts[ratio.column] |= within(column.positions(returned[ratio.column]), explained)
+        absurd = self._absurd(returned, counts)
+        outside, unreal = (np.column_stack(list(by.values())) for by in (counts, absurd))
+        outside, asked = ~outside, self.asked.to_numpy()
+        drifted = (outside | unreal) & ~asked
+        hopeful = np.flatnonzero(drifted.any(axis=1) & ~(unreal & ~asked).any(axis=1))
+        if len(hopeful):
+            drifted[hopeful[self.take(hopeful)._made_up_for(returned.iloc[hopeful])]] = False
+        return Verdicts(asked & outside & ~unreal, asked & unreal, drifted)
+
+    def _absurd(
+        self, returned: pd.DataFrame, counts: Mapping[Hashable, np.ndarray]
+    ) -> dict[Hashable, np.ndarray]:
+        """Mark the values that nothing can make up for."""
+        rule, absurd = self.coverages[0], {}
+        computed = {ratio.column for ratio in rule.ratios}
+        for name, column in self.columns.items():
+            values, absurd[name] = returned[name], ~counts[name]
+            if absurd[name].any() and name not in computed:
+                has_price = (column.each("firm") == 0) & ~np.isnan(column.gain(values))
+                beyond_price = ~(has_price & column.is_real(values))
+                absurd[name] &= np.where(column.asked, column.overshoots(values), beyond_price)
+        for cap in rule.caps:
+            value, limit = (self.columns[n].positions(returned[n]) for n in (cap.column, cap.limit))
+            broken = self._binds(cap) & (value > cap.times * limit + _ROUNDING * np.abs(value))
+            for name in (cap.column, cap.limit):
+                absurd[name] |= broken & self.columns[name].asked & counts[name]
+        for group in rule.one_hot:
+            several = np.nansum([as_floats(returned[name]) for name in group], axis=0) > 1
+            for name in group:
+                absurd[name] |= several & ~same_values(self.after[name], returned[name])
+        return absurd
+
+    def _computed(self, ratio: Ratio, rows: pd.DataFrame) -> np.ndarray:
+        above, below = (self.columns[name].positions(rows[name]) for name in ratio.inputs)
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            computed = ratio.scale * above / below
+        return np.where(np.isfinite(computed), computed, np.nan)
+
+    def _made_up_for(self, returned: pd.DataFrame) -> np.ndarray:
+        """Whether each return gives up no more points than its commitment has to spare."""
+        advised, spendable = np.array([(c.base, c.spendable) for c in self.coverages])[self.which].T
+        gain = np.zeros(len(self))
+        for name, column in self.columns.items():
+            has_points = np.array([t.points is not None for t in column.tolerances])[self.which]
+            advised = advised + np.where(has_points, column.advised_points, 0)
+            gain += np.where(column.each("firm") > 0, 0, np.nan_to_num(column.gain(returned[name])))
+        # fmax: an advised point with a value that the table lacks has nothing to spare.
+        return np.asarray(-gain <= spendable * np.fmax(advised, 0))
 
     def sample(self, rng: np.random.Generator) -> pd.DataFrame:
-        """Draw a likely return per region: asked amounts overshot by up to 25%, others drifted."""
-        drawn = self.after.copy()
-        for name, tolerance in self.tolerance.items():
-            if not tolerance.numeric or tolerance.order is not None:
-                continue
-            old, new = as_floats(self.before[name]), as_floats(self.after[name])
-            luck = rng.random(len(new))
-            drift = np.nan_to_num(tolerance.drift(new), posinf=0.0)
-            shift = np.where(
-                self.asked[name], (new - old) * OVERSHOOT * luck, drift * (2 * luck - 1)
-            )
-            if tolerance.whole:
-                shift = np.trunc(shift + 0.5 * np.sign(shift) * (drift == np.round(drift)))
-            # Nobody overshoots from a positive amount to a negative one.
-            drawn[name] = np.where(
-                np.minimum(old, new) >= 0, np.maximum(new + shift, 0), new + shift
-            )
-        return drawn
+        """Draw a likely return from each region.
+
+        Asked amounts are overshot. The others drift, mostly a little and sometimes far. A draw that
+        its region doesn't cover is tried with little drift, and then gives way to the advised point.
+        """
+        far, near = self.after.copy(), self.after.copy()
+        for name, column in self.columns.items():
+            if column.kind.numeric and not column.kind.follows:
+                far[name], near[name] = _drawn(column, rng)
+        for drawn in (far, near):
+            for ratio in self.coverages[0].ratios:
+                change = self._computed(ratio, drawn) - self._computed(ratio, self.after)
+                drawn[ratio.column] = as_floats(self.after[ratio.column]) + np.nan_to_num(change)
+        moving = [name for name, column in self.columns.items() if column.kind.numeric]
+        outside = np.arange(len(self))
+        for fallback in (near, self.after):
+            at_fault = self.take(outside).judge(far.iloc[outside]).at_fault
+            if not len(outside := outside[at_fault.any(axis=1)]):
+                break
+            for name in moving:
+                values = as_floats(far[name]).copy()
+                values[outside] = as_floats(fallback[name])[outside]
+                far[name] = values
+        return far
+
+
+def _drawn(column: ColumnRegions, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Draw an amount twice: with drift of any size, and within the drift that always counts."""
+    old, new, size = column.old, column.new, len(column.new)
+    unit, (floor, ceiling) = column.each("unit"), column.real_range
+    drift = np.nan_to_num(column.drift, posinf=0.0)
+    luck = rng.laplace(size=size)
+    little = drift * np.fmod(luck, 1)
+    # Half of the way to the range's end at most, since a step such as a log may fail at the end.
+    floor = np.where(np.minimum(old, new) >= 0, np.maximum(floor, 0), floor)
+    with np.errstate(invalid="ignore", over="ignore"):
+        overshoot = (new - old) * OVERSHOOT * rng.random(size)
+        room = (floor - new) / 2, (ceiling - new) / 2
+
+    def moved(drifting: np.ndarray) -> np.ndarray:
+        shift = np.where(column.asked, overshoot, drifting)
+        step = np.maximum(unit, 1)
+        whole = (np.round(shift / step)).clip(np.ceil(room[0] / step), np.floor(room[1] / step))
+        shift = np.where(unit > 0, whole * step, shift.clip(*room))
+        return as_floats(column.after) + np.nan_to_num(shift, posinf=0.0, neginf=0.0)
+
+    return moved(np.where(column.each("firm") > 0, little, drift * luck)), moved(little)

@@ -46,7 +46,10 @@ class Kinds:
         for option, names in named.items():
             require_columns(names, schema.columns, f"Constraints({option}=...)")
         named["better"] = [n for n in named["better"] if constraints.better_of(n) != "either"]
-        spoken_for = {name for option in named.keys() - {"costs"} for name in named[option]}
+        drifting = [name for name, amount in constraints.tolerance.items() if 0 < amount < math.inf]
+        named["tolerance"] = drifting
+        as_amounts = named.keys() - {"costs", "immutable"}
+        spoken_for = {name for option in as_amounts for name in named[option]}
         codes = [
             name
             for name, column in schema.columns.items()
@@ -72,8 +75,7 @@ class Kinds:
                         f"Constraints({option}=...) treats {name!r} as an amount, but it holds "
                         "categories or dates. Remove it there."
                     )
-        drifting = [name for name, amount in constraints.tolerance.items() if 0 < amount < math.inf]
-        for option, names in {**named, "tolerance": drifting}.items():
+        for option, names in named.items():
             if option in _NEEDING_ORDER:
                 for name in names:
                     if not self.is_amount(name) and name not in self.orders:

@@ -21,6 +21,7 @@ class Learned:
     trend: Trend = field(default_factory=lambda: Trend(0.0, {}))
     directions: Mapping[Hashable, int] = field(default_factory=dict)  # see `TrendFit`
     reserve: tuple[Hashable, ...] = ()
+    points: Trend | None = None  # the model's own margin, as the regions of commitments hold it
 
     @classmethod
     def without_labels(cls, kinds: Kinds, table: pd.DataFrame) -> "Learned":

@@ -66,6 +66,24 @@ class Spread:
             scale, round_step(scale / STEPS_PER_SCALE, unit), low, high, *extremes, codes, unit
         )
 
+    @property
+    def real_range(self) -> tuple[float, float]:
+        """All that was seen, short of far outliers, rounded outward to whole steps."""
+        low = max(self.least, self.low - FENCE * self.scale)
+        high = min(self.most, self.high + FENCE * self.scale)
+        steps = np.floor(low / self.step + 1e-9), np.ceil(high / self.step - 1e-9)
+        low, high = (_without_noise(each * self.step) for each in steps)
+        return low, high
+
+    def rounded(self, numbers: np.ndarray) -> np.ndarray:
+        """Round to a tenth of a step, which tells of no one person."""
+        size = round_step(self.step / 10, self.unit)
+        return np.array([_without_noise(each * size) for each in np.round(numbers / size)])
+
+
+def _without_noise(number: float) -> float:
+    return float(f"{number:.15g}") + 0.0
+
 
 def quantiles(values: np.ndarray, counts: np.ndarray, shares: Any) -> np.ndarray:
     """Return quantiles of rising values that occur `counts` times. Each is one of the values."""

@@ -189,7 +189,7 @@ def _monotone(fit: _Fit, directions: Mapping[Hashable, int]) -> np.ndarray:
     signs = np.zeros(len(fit.coefficients))
     for name in fit.bases:
         signs[fit.ramps(name)] = directions.get(name, 0)
-    return _with_signs(fit.coefficients, fit.hessian, signs)
+    return with_signs(fit.coefficients, fit.hessian, signs)
 
 
 def _balanced_sample(favorable: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
@@ -303,12 +303,12 @@ def _eliminate(
 def _turns_back(rises: np.ndarray, covariance: np.ndarray, bar: float) -> bool:
     """Whether a term clearly falls somewhere, and by about as much as it rises elsewhere."""
     precision = linalg.inv(covariance)
-    rising = _with_signs(rises, precision, np.ones(len(rises)))
+    rising = with_signs(rises, precision, np.ones(len(rises)))
     fall, rise = (each @ precision @ each for each in (rises - rising, rising))
     return bool(special.chdtrc(2, fall) < bar and fall > rise / 2)
 
 
-def _with_signs(coefficients: np.ndarray, hessian: np.ndarray, signs: np.ndarray) -> np.ndarray:
+def with_signs(coefficients: np.ndarray, hessian: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """Return the nearest coefficients with these signs. The dual is a least squares problem."""
     bound = np.flatnonzero(signs)
     if (coefficients * signs >= 0).all():

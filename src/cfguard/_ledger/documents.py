@@ -1,4 +1,4 @@
-"""Terms, layouts and model fingerprints, which are stored once and referred to by number.
+"""Documents, which are stored once and referred to by number, and terms as such a document.
 
 Every key is spelled out here. Keys and their order are part of the format, and the names of fields
 in the code are not.
@@ -10,12 +10,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cfguard._commitments.regions import Tolerance
 from cfguard._commitments.selection import ByCertainty, Lottery, Selection, ShareByKind
 from cfguard._commitments.terms import Condition, Terms
 from cfguard._ledger import codec, tables
 from cfguard._ledger.errors import decoding
-from cfguard._ledger.layout import Layout, StoredColumn
 
 _MICROSECOND = timedelta(microseconds=1)
 _MOST_PARAMETERS = 10_000
@@ -96,61 +94,3 @@ def _rule_from_document(document: Mapping[str, Any]) -> Selection:
         case "by_certainty":
             return ByCertainty(document["threshold"])
     raise KeyError(document["rule"])
-
-
-def layout_document(layout: Layout) -> dict[str, Any]:
-    return {
-        "columns": [_column_document(column) for column in layout.columns],
-        "attributes": _encoded(layout.attributes),
-        "favorable_label": codec.encode(layout.favorable_label),
-        "container": layout.container,
-        "whole_ids": layout.whole_ids,
-    }
-
-
-def layout_from_document(document: Mapping[str, Any]) -> Layout:
-    return Layout(
-        columns=tuple(map(_column_from_document, document["columns"])),
-        attributes=tuple(document["attributes"]),
-        favorable_label=document["favorable_label"],
-        container=document["container"],
-        whole_ids=document["whole_ids"],
-    )
-
-
-def _column_document(column: StoredColumn) -> dict[str, Any]:
-    tolerance = column.tolerance
-    return {
-        "name": codec.encode(column.name),
-        "dtype": column.dtype,
-        "leeway": {
-            "numeric": codec.encode(tolerance.numeric),
-            "amount": codec.encode(tolerance.amount),
-            "share": codec.encode(tolerance.share),
-            "whole": codec.encode(tolerance.whole),
-            "order": None if tolerance.order is None else _encoded(tolerance.order),
-            "follows": codec.encode(tolerance.follows),
-            "direction": codec.encode(tolerance.direction),
-        },
-        "levels": _encoded(column.levels),
-        "ordered": column.ordered,
-    }
-
-
-def _column_from_document(document: Mapping[str, Any]) -> StoredColumn:
-    stored = document["leeway"]
-    tolerance = Tolerance(
-        numeric=stored["numeric"],
-        amount=stored["amount"],
-        share=stored["share"],
-        whole=stored["whole"],
-        order=None if stored["order"] is None else tuple(stored["order"]),
-        follows=stored["follows"],
-        direction=stored["direction"],
-    )
-    levels = tuple(document["levels"])
-    return StoredColumn(document["name"], document["dtype"], tolerance, levels, document["ordered"])
-
-
-def _encoded(values: Iterable[Any]) -> list[Any]:
-    return [codec.encode(value) for value in values]

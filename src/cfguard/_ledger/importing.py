@@ -1,7 +1,6 @@
 """Recording advice that another tool gave."""
 
-import sys
-from collections.abc import Hashable
+import math
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -10,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from cfguard import _ledger
-from cfguard._commitments.defaults import tolerance_of
-from cfguard._commitments.regions import Regions, Tolerance
+from cfguard._commitments.column_regions import ColumnRegions, Interval
+from cfguard._commitments.coverage import LARGEST, Tolerance
+from cfguard._commitments.defaults import coverage_of, within_bounds
+from cfguard._commitments.regions import Regions
 from cfguard._commitments.terms import Terms, as_terms
 from cfguard._constraints.constraints import Constraints
 from cfguard._constraints.kinds import Kinds
@@ -33,6 +34,9 @@ from cfguard._wording import shorten
 
 MAX_COLUMNS = 10_000
 MAX_VALUES = 50_000_000
+# With no training data to go by, a value may drift by this share of itself, and real values are
+# taken to end at this multiple of a person's own.
+DRIFT_SHARE, REACH = 0.05, 10
 
 
 def import_advice(
@@ -64,8 +68,9 @@ def import_advice(
         When the advice was given. Expiry counts from then.
     terms : Terms or None
     constraints : Constraints or None
-        Only its tolerance and kinds of column matter. By default a number that the advice leaves
-        alone may drift by 5% of itself, and a category not at all.
+        Its `better`, `bounds`, `relations`, `special`, `tolerance` and kinds of column shape the
+        regions. By default a number that the advice leaves alone may drift by 5% of itself, and a
+        category not at all. A value counts up to ten times the person's own.
     sensitive_features : columns of X, or values per row
     source : str
         The name of the tool that gave the advice.
@@ -81,8 +86,7 @@ def import_advice(
     if before.empty:
         return pd.Series(index=before.index, dtype="Int64", name="commitment_id")
     after = _advised(before, counterfactuals)
-    both = pd.concat([before, after], ignore_index=True)
-    regions = Regions(before.reset_index(drop=True), after, _tolerance(both, constraints))
+    regions = _regions(before.reset_index(drop=True), after, constraints)
     _require_advice(regions)
     ordered = [bool(getattr(dtype, "ordered", False)) for dtype in before.dtypes]
     batch = AdviceBatch(
@@ -137,19 +141,37 @@ def _advised(before: pd.DataFrame, counterfactuals: Any) -> pd.DataFrame:
     return pd.DataFrame(advised)
 
 
-def _tolerance(rows: pd.DataFrame, constraints: Constraints | None) -> dict[Hashable, Tolerance]:
-    """The usual tolerance, less what it takes from training data, which these rows are not."""
+def _regions(before: pd.DataFrame, after: pd.DataFrame, constraints: Constraints | None) -> Regions:
+    """The usual regions, less what they take from training data, which these rows are not."""
+    rows = pd.concat([before, after], ignore_index=True)
     kinds = Kinds.resolve(Schema.learn(rows), constraints)
-    tolerance = tolerance_of(Rules.of(kinds, Learned.without_labels(kinds, rows)))
-    return {
-        name: replace(
-            each,
-            amount=each.amount if each.share is None else sys.float_info.max,
-            whole=each.numeric and rows[name].dtype.kind in "iu",
-            direction=0,
-        )
-        for name, each in tolerance.items()
+    rules = Rules.of(kinds, Learned.without_labels(kinds, rows))
+    usual = coverage_of(rules)
+    tolerance = {
+        name: _without_training_data(each, rows[name]) if each.numeric else each
+        for name, each in usual.tolerance.items()
     }
+    regions = Regions.under(replace(usual, tolerance=tolerance), before, after)
+    ranges = {
+        name: _reach(column)
+        for name, column in regions.columns.items()
+        if column.kind.numeric and (column.kind.better or column.asked.any())
+    }
+    return within_bounds(replace(regions, own_ranges=ranges), rules, {})
+
+
+def _without_training_data(tolerance: Tolerance, values: pd.Series) -> Tolerance:
+    if not tolerance.firm and tolerance.amount < math.inf:
+        tolerance = replace(tolerance, amount=LARGEST, share=DRIFT_SHARE)
+    return replace(tolerance, unit=int(values.dtype.kind in "iu"), low=-LARGEST, high=LARGEST)
+
+
+def _reach(column: ColumnRegions) -> Interval:
+    """Return how far a value that was asked for, or that gets better, is taken to be real."""
+    own = np.array([column.old, column.new])
+    size = np.fmax(*np.abs(own)).clip(max=LARGEST / REACH / 2)
+    far = np.where(column.asked | bool(column.kind.better), REACH * np.where(size, size, 1), np.nan)
+    return np.where((own < 0).any(axis=0), -far, 0 * far), far
 
 
 def _require_advice(regions: Regions) -> None:

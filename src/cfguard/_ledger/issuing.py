@@ -1,7 +1,6 @@
 """Recording advice as commitments, once."""
 
 import math
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -12,8 +11,9 @@ import sqlalchemy as sa
 from cfguard._commitments.regions import Regions
 from cfguard._ledger import codec, records, tables
 from cfguard._ledger.chain import Event
-from cfguard._ledger.documents import layout_document, terms_document
+from cfguard._ledger.documents import terms_document
 from cfguard._ledger.layout import Layout, describe_columns, encode_changes
+from cfguard._ledger.layout_document import layout_document
 from cfguard._ledger.requests import AdviceBatch
 from cfguard._values import same_values
 
@@ -54,6 +54,7 @@ def _write(
 ) -> None:
     layout = Layout(
         describe_columns(batch.regions, batch.levels),
+        batch.regions.coverages[0],
         tuple(batch.groups.columns),
         batch.favorable_label,
         batch.container,
@@ -114,7 +115,7 @@ def _issued_already(
     held = records.load(connection, now, filters)
     same_terms = [number for number, terms in held.terms.items() if terms == batch.terms]
     for layout, rows, regions in held.keep(held.rows["terms"].isin(same_terms)).by_layout():
-        same_columns = layout.tolerance.keys() == batch.regions.tolerance.keys()
+        same_columns = regions.tolerance.keys() == batch.regions.tolerance.keys()
         if not same_columns or layout.favorable_label != batch.favorable_label:
             continue
         old, row = batch.subjects.pair_with(rows["subject"].tolist())
@@ -133,19 +134,11 @@ def _issued_already(
 
 
 def _same_regions(old: Regions, new: Regions) -> np.ndarray:
-    """Compare what counts as meeting each region. Tolerances may differ to no effect."""
+    """Compare the advice, and what the user chose about it. What a fit learned may differ."""
     alike = np.ones(len(old), dtype=bool)
-    for name, tolerance in old.tolerance.items():
-        alike &= same_values(old.before[name], new.before[name])
-        alike &= same_values(old.after[name], new.after[name])
-        other = new.tolerance[name]
-        if other.share is not None:  # a default, whose amount shifts with each training range
-            other = replace(other, amount=tolerance.amount)
-        if tolerance == other:
-            continue
-        if tolerance.scaled and other.scaled:
-            for was, now in zip(old.interval(name), new.interval(name), strict=True):
-                alike &= (was == now) | (np.isnan(was) & np.isnan(now))
-        else:
-            alike[:] = False
+    for name, was in old.columns.items():
+        now = new.columns[name]
+        alike &= same_values(was.before, now.before) & same_values(was.after, now.after)
+        alike &= was.asked | same_values(was.each("declared"), now.each("declared"))
+        alike &= (was.kind.numeric, was.kind.order) == (now.kind.numeric, now.kind.order)
     return alike

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from cfguard._commitments.column_map import ColumnMap, current_names
+from cfguard._commitments.column_regions import ColumnRegions
 from cfguard._commitments.regions import Regions
-from cfguard._tables.casting import cast_like
+from cfguard._tables.casting import as_levels, cast_like
 from cfguard._values import as_floats, holds_numbers, same_values
 
 
@@ -18,8 +19,8 @@ class Fulfillment:
     """How one return compares with one commitment, as lists of columns."""
 
     short: list[Hashable]  # asked for, and not reached
-    unknown: list[Hashable]  # asked for, and no longer collected
-    drifted: list[Hashable]  # not asked for, and beyond their tolerance
+    unknown: list[Hashable]  # asked for, and no longer collected, a code, or out of range
+    drifted: list[Hashable]  # not asked for, and worse by more than is made up for, or not real
     person_changed: bool
 
     @property
@@ -62,29 +63,36 @@ def _fulfillments(
 ) -> list[Fulfillment]:
     """A value that is not `known` has not drifted, but can't show that a change was made."""
     names = np.fromiter(regions.tolerance, dtype=object)
-    returned = pd.DataFrame(
-        {
-            name: _comparable(values[name], regions, name) if name in values else old
-            for name, old in regions.before.items()
-        }
-    )
     seen = np.column_stack([np.broadcast_to(known.get(n, False), len(regions)) for n in names])
+    returned = regions.after.copy(deep=False)
+    for position, name in enumerate(names):
+        if name in values:
+            given = _comparable(values[name], regions.columns[name])
+            if not seen[:, position].all():
+                given = given.astype(object).where(seen[:, position], returned[name].astype(object))
+            returned[name] = given
     same = np.column_stack([same_values(regions.before[n], returned[n]) for n in names])
-    outside, asked = seen & ~regions.inside(returned).to_numpy(), regions.asked.to_numpy()
     changed = (seen & ~same).any(axis=1).tolist()
-    masks = (asked & outside, asked & ~seen, ~asked & outside)
+    verdicts, unseen = regions.judge(returned), regions.asked.to_numpy() & ~seen
+    masks = (verdicts.short, verdicts.unverified | unseen, verdicts.drifted)
     return [
         Fulfillment(names[short].tolist(), names[unknown].tolist(), names[drifted].tolist(), moved)
         for short, unknown, drifted, moved in zip(*masks, changed, strict=True)
     ]
 
 
-def _comparable(values: pd.Series, regions: Regions, name: Hashable) -> pd.Series:
-    old, new = regions.before[name], regions.after[name]
-    if new.dtype.kind == "f" and np.isnan(as_floats(new)).all():
+def _comparable(values: pd.Series, column: ColumnRegions) -> pd.Series:
+    old, new, kind = column.before, column.after, column.kind
+    has_points = any(tolerance.points for tolerance in column.tolerances)
+    is_empty = new.dtype.kind == "f" and np.isnan(as_floats(new)).all()
+    if is_empty and not (has_points and kind.numeric):
         # An empty column is read as floats, whatever it is for. Only a missing value equals it.
         return pd.Series(np.where(values.isna(), np.nan, 0.0))
-    levels = new.dtype == object and not regions.tolerance[name].numeric
+    if not kind.numeric and (has_points or kind.order):  # a level may come back as another type
+        listed = [level for t in column.tolerances if t.points for level in t.points.by_level]
+        known = dict.fromkeys([*new.dropna().unique().tolist(), *(kind.order or ()), *listed])
+        values = as_levels(values, [level for level in known if level is not None])
+    levels = new.dtype == object and not kind.numeric
     if levels and holds_numbers(new) and not holds_numbers(values):
         return values  # among levels such as 1, 2 and "3+", a number may well turn into text
     return cast_like(values, old, new)

@@ -1,4 +1,4 @@
-"""What the commitments of one call share: columns, dtypes, tolerance and the promised label."""
+"""What the commitments of one call share: columns, dtypes, their rule and the promised label."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfguard._commitments.regions import Regions, Tolerance
+from cfguard._commitments.column_regions import Interval
+from cfguard._commitments.coverage import Coverage
+from cfguard._commitments.regions import Regions
 from cfguard._ledger import codec
 from cfguard._ledger.errors import decoding
 from cfguard._tables.casting import cast_column
@@ -21,7 +23,6 @@ _CHUNK_VALUES = 500_000
 class StoredColumn:
     name: Hashable
     dtype: str
-    tolerance: Tolerance
     # Of a categorical dtype: the levels that the model was fitted with. None withholds one.
     levels: tuple[Any, ...] = ()
     ordered: bool = False
@@ -40,14 +41,24 @@ class StoredColumn:
 @dataclass(frozen=True)
 class Layout:
     columns: tuple[StoredColumn, ...]
+    coverage: Coverage
     attributes: tuple[Hashable, ...]
     favorable_label: Any
     container: Container
     whole_ids: bool  # the subject IDs were given as whole numbers
 
     @property
-    def tolerance(self) -> dict[Hashable, Tolerance]:
-        return {column.name: column.tolerance for column in self.columns}
+    def shape(self) -> Hashable:
+        """Layouts of one shape are read together. Most refits change only the rule's numbers."""
+        label = self.favorable_label
+        return (
+            self.columns,
+            self.coverage.shape,
+            self.attributes,
+            label,
+            type(label),
+            self.container,
+        )
 
     @property
     def rows_per_chunk(self) -> int:
@@ -55,16 +66,33 @@ class Layout:
         return _CHUNK_VALUES // len(self.columns) + 1
 
     @decoding()
-    def decode_regions(self, refused: Sequence[str], advised: Sequence[str]) -> Regions:
+    def decode_regions(
+        self,
+        refused: Sequence[str],
+        advised: Sequence[str],
+        coverages: Sequence[Coverage],
+        which: np.ndarray,
+    ) -> Regions:
+        """Decode commitments of this shape. `which` is each one's place in `coverages`."""
         width = len(self.columns)
         old: list[list[pd.Series]] = [[] for _ in self.columns]
         new: list[list[pd.Series]] = [[] for _ in self.columns]
         size, touched = self.rows_per_chunk, set()
+        ranges: dict[Hashable, Interval] = {}
         for start in range(0, len(refused), size):
             values = codec.decode_rows(refused[start : start + size], width)
             for position, column in enumerate(self.columns):
                 old[position].append(column.decode(values[:, position]))
-            changed = _apply_changes(values, advised[start : start + size])
+            rows, places, entries = _entries(advised[start : start + size])
+            parts, positions = np.divmod(places, width)
+            is_change = parts == 0
+            values[rows[is_change], positions[is_change]] = entries[is_change]
+            for place in np.unique(places[~is_change]).tolist():
+                name, own = self.columns[place % width].name, places == place
+                if name not in ranges:
+                    ranges[name] = np.full(len(refused), np.nan), np.full(len(refused), np.nan)
+                ranges[name][place // width - 1][start + rows[own]] = entries[own]
+            changed = set(np.unique(positions[is_change]).tolist())
             touched |= changed
             for position, column in enumerate(self.columns):
                 new[position].append(
@@ -75,9 +103,8 @@ class Layout:
             was, advice = old.pop(0), new.pop(0)
             before[column.name] = column.join(was)
             after[column.name] = column.join(advice) if position in touched else before[column.name]
-        return Regions(
-            pd.DataFrame(before, copy=False), pd.DataFrame(after, copy=False), self.tolerance
-        )
+        frames = pd.DataFrame(before, copy=False), pd.DataFrame(after, copy=False)
+        return Regions(*frames, coverages, which, ranges)
 
     @decoding()
     def decode_attributes(self, rows: Sequence[str]) -> pd.DataFrame:
@@ -95,14 +122,16 @@ def describe_columns(
         if dtype != codec.dtype_name(regions.before[name].dtype):
             dtype = codec.dtype_name(pd.concat([regions.before[name], values]).dtype)
         ordered = bool(getattr(values.dtype, "ordered", False))
-        columns.append(
-            StoredColumn(name, dtype, regions.tolerance[name], levels.get(name, ()), ordered)
-        )
+        columns.append(StoredColumn(name, dtype, levels.get(name, ()), ordered))
     return tuple(columns)
 
 
 def encode_changes(regions: Regions) -> list[str]:
-    """Return each row's changes as a JSON array: position, new value, position, new value."""
+    """Return each row's changes as a JSON array: position, new value, position, new value.
+
+    With n columns, the position n + k stands for column k's own lowest value, and 2n + k for its
+    highest.
+    """
     changes: list[list[Any]] = [[] for _ in range(len(regions))]
     for position, (name, values) in enumerate(regions.after.items()):
         rows = np.flatnonzero(~same_values(regions.before[name], values))
@@ -112,14 +141,18 @@ def encode_changes(regions: Regions) -> list[str]:
             changes[row] += position, value
     if not all(changes):
         raise ValueError("Advice that changes nothing can't be recorded.")
+    for position, name in enumerate(regions.tolerance):
+        for part, limits in enumerate(regions.own_ranges.get(name, ()), start=1):
+            rows = np.flatnonzero(np.isfinite(limits))
+            for row, limit in zip(rows.tolist(), limits[rows].tolist(), strict=True):
+                changes[row] += part * len(regions.tolerance) + position, limit
     return [codec.dumps(row) for row in changes]
 
 
-def _apply_changes(values: np.ndarray, advised: Sequence[str]) -> set[int]:
-    """Write the advised values into `values`, and return the positions of the columns touched."""
+def _entries(advised: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the row, the position and the value of each entry."""
     # One flat array parses several times faster than a million small ones. -1 starts each row.
     flat = codec.loads(f"[{','.join([f'-1,0,{row[1:-1]}' for row in advised])}]")
     positions = np.array(flat[::2])
     rows, real = np.cumsum(positions < 0) - 1, positions >= 0
-    values[rows[real], positions[real]] = np.fromiter(flat[1::2], dtype=object)[real]
-    return set(np.unique(positions[real]).tolist())
+    return rows[real], positions[real], np.fromiter(flat[1::2], dtype=object)[real]

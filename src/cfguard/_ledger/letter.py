@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from cfguard._commitments.coverage import LARGEST
 from cfguard._commitments.regions import Regions
 from cfguard._commitments.selection import ByCertainty, Lottery, Selection
 from cfguard._commitments.terms import Condition
@@ -75,6 +76,8 @@ def letter(
         "outcome": outcome,
         "changes": list(words.changes()),
         "keep": list(words.keep()),
+        "limits": list(words.keep(only_firm=True)),
+        "others": words.others,
         "unconditional": not terms.conditions and min(terms.rate, commitment.most_promised) == 1,
         "rate": percent(terms.rate),
         "rate_now": percent(commitment.promised_rate),
@@ -138,15 +141,35 @@ class _Words:
             if not self.region.asked[name].iloc[0]:
                 continue
             old, new = self.region.before[name].iloc[0], self.region.after[name].iloc[0]
-            low, high = self._interval(name) if tolerance.scaled else (0, 0)
-            if isinstance(as_python(new), bool) or (-math.inf < low and high < math.inf):
-                verb, bound = "Change", ""
-            elif high == math.inf:
-                verb, bound = "Raise", "at least "
-            else:
-                verb, bound = "Lower", "" if tolerance.numeric and new == 0 else "at most "
+            column = self.region.columns[name]
+            way = np.sign(column.new[0] - column.old[0])
             start, goal = self._roughly(name, old, new), self._value(name, new)
-            yield f"{verb} {self._label(name)} from {start} to {bound}{goal}"
+            if isinstance(as_python(new), bool) or np.isnan(way):
+                yield f"Change {self._label(name)} from {start} to {goal}"
+            else:
+                verb = "Raise" if way > 0 else "Lower"
+                yield f"{verb} {self._label(name)} from {start} to {self._goal(name, way)}"
+
+    def _goal(self, name: Hashable, way: int) -> str:
+        """State the advised value, and how far it may be passed where that has an end."""
+        tolerance, new = self.region.tolerance[name], self.region.after[name].iloc[0]
+        goal, position = self._value(name, new), float(self.region.columns[name].new[0])
+        at_least, but_not = ("at least", "more") if way > 0 else ("at most", "less")
+        far = self._interval(name)[int(way > 0)]
+        if tolerance.order is not None:
+            last = len(tolerance.order) - 1
+            if not 0 < far < last:  # the order's own end needs no mention
+                return f"{at_least} {goal}"
+            limit = tolerance.order[int(far)]
+        elif way < 0 and position == 0 and (far == 0 or math.isinf(far)):
+            return goal
+        elif abs(far) >= LARGEST or (way < 0 and far == 0):  # nor does 0, for an amount
+            return f"{at_least} {goal}"
+        else:
+            limit = -way * _round_inward(-way * far, -way * position, tolerance.unit > 0)
+        if limit == new or limit == position:
+            return goal
+        return f"{at_least} {goal}, but no {but_not} than {self._value(name, limit)}"
 
     def _roughly(self, name: Hashable, old: Any, new: Any) -> str:
         """Shorten a starting value such as 206.9666667. Only targets and limits must be exact."""
@@ -157,10 +180,25 @@ class _Words:
                 return f"about {self._value(name, rough)}"
         return self._value(name, old)
 
-    def keep(self) -> Iterator[str]:
-        for name, tolerance in self.region.tolerance.items():
-            if not (self.region.asked[name].iloc[0] or math.isinf(tolerance.amount)):
+    @property
+    def others(self) -> str | None:
+        """How the details without a firm limit are judged, if there are any."""
+        loose = [self.region.tolerance[name] for name in self._unasked()]
+        loose = [tolerance for tolerance in loose if not tolerance.firm]
+        return None if not loose else "points" if any(t.points for t in loose) else "drift"
+
+    def keep(self, *, only_firm: bool = False) -> Iterator[str]:
+        for name in self._unasked():
+            if self.region.tolerance[name].firm or not only_firm:
                 yield f"{self._label(name)}: {self._allowed(name)}"
+
+    def _unasked(self) -> Iterator[Hashable]:
+        """Yield the columns that the person must keep an eye on. A ratio follows from those."""
+        ratios = {ratio.column for ratio in self.region.coverages[0].ratios}
+        for name, tolerance in self.region.tolerance.items():
+            is_free = math.isinf(tolerance.amount) or name in ratios
+            if not (self.region.asked[name].iloc[0] or is_free):
+                yield name
 
     def _allowed(self, name: Hashable) -> str:
         tolerance, value = self.region.tolerance[name], self.region.after[name].iloc[0]
@@ -168,11 +206,14 @@ class _Words:
             return "not given, as now"
         low, high = self._interval(name) if tolerance.scaled else (0, 0)
         if tolerance.order is not None and low < high:
-            levels = tolerance.order[max(0, math.ceil(low)) : math.floor(high) + 1]
+            ranked = enumerate(tolerance.order)
+            levels = [v for rank, v in ranked if low <= rank <= high and v not in tolerance.special]
             return " or ".join(self._value(name, level) for level in levels)
         if 0 < high - low < math.inf:
-            low = _round_inward(max(low, 0) if value >= 0 else low, float(value), tolerance.whole)
-            high = -_round_inward(-high, -float(value), tolerance.whole)
+            low = _round_inward(
+                max(low, 0) if value >= 0 else low, float(value), tolerance.unit > 0
+            )
+            high = -_round_inward(-high, -float(value), tolerance.unit > 0)
         if low < high:
             return f"from {self._value(name, low)} to {self._value(name, high)}"
         return self._value(name, value)

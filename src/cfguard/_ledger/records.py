@@ -1,6 +1,6 @@
 """Reading commitments, and how each one stands at a given time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -14,15 +14,10 @@ from cfguard._commitments.cohorts import Cohort
 from cfguard._commitments.regions import Regions
 from cfguard._commitments.terms import Terms
 from cfguard._ledger import tables
-from cfguard._ledger.documents import (
-    in_chunks,
-    layout_from_document,
-    read_documents,
-    terms_from_document,
-)
+from cfguard._ledger.documents import in_chunks, read_documents, terms_from_document
 from cfguard._ledger.errors import decoding
 from cfguard._ledger.layout import Layout
-from cfguard._ledger.subjects import spellings
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from cfguard._times import When, as_time
 
 # NaT is the lowest int64, so this time comes after every other and is turned into NaT when shown.
@@ -88,15 +83,22 @@ class Records:
         return Records(self.rows[wanted].reset_index(drop=True), self.layouts, self.terms)
 
     def by_layout(self) -> Iterator[tuple[Layout, pd.DataFrame, Regions]]:
-        """Decode the commitments that share a layout. Erased ones have nothing to decode."""
+        """Decode the commitments whose layouts share a shape. Erased ones have nothing to decode.
+
+        One of those layouts stands for all, except in its rule: the regions have each row's own.
+        """
         kept = np.flatnonzero(self.rows["status"].array != "erased")
-        numbers = self.rows["layout"].to_numpy()[kept]
-        order = numbers.argsort(kind="stable")
-        distinct, starts = np.unique(numbers[order], return_index=True)
-        for number, members in zip(distinct, np.split(kept[order], starts)[1:], strict=True):
-            layout, rows = self.layouts[number], self.rows.take(members)
+        places, numbers = pd.factorize(self.rows["layout"].to_numpy()[kept], sort=True)
+        layouts, shapes = [self.layouts[number] for number in numbers], dict[Hashable, int]()
+        shape_of = np.array([shapes.setdefault(each.shape, len(shapes)) for each in layouts], int)
+        order = shape_of[places].argsort(kind="stable")
+        starts = np.searchsorted(shape_of[places][order], np.arange(len(shapes)))
+        for members in np.split(order, starts)[1:]:
+            rows = self.rows.take(kept[members])
+            used, which = np.unique(places[members], return_inverse=True)
+            layout, coverages = layouts[used[-1]], [layouts[place].coverage for place in used]
             texts = rows["refused"].tolist(), rows["advised"].tolist()
-            yield layout, rows, layout.decode_regions(*texts)
+            yield layout, rows, layout.decode_regions(*texts, coverages, which)
 
     @decoding()
     def subject_ids(self) -> pd.Series:

@@ -1,4 +1,4 @@
-"""The tables of format version 1, which docs/ledger-format.md describes.
+"""The tables of formats 1 and 2, which docs/ledger-format.md describes.
 
 Every row belongs to an event, whose hash covers it. Personal columns are covered through a salted
 seal instead, so that they can be erased without breaking the chain.
@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 metadata = sa.MetaData()

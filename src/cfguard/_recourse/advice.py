@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfguard._commitments.defaults import tolerance_of
+from cfguard._commitments.defaults import regions_of
 from cfguard._commitments.regions import Regions
 from cfguard._constraints.changes import Changes
 from cfguard._constraints.rules import Rules
 from cfguard._files import strict_json, written
 from cfguard._models.model import Model
+from cfguard._recourse.problem import RowBounds
 from cfguard._recourse.results import SearchResult
 from cfguard._tables.columns import Columns, columns_of, frame_of
 from cfguard._tables.frames import per_row
@@ -60,6 +61,7 @@ class Advice:
     applicants: pd.DataFrame
     _answers: Columns  # the found rows' fit-time columns, in the dtypes of X
     _rules: Rules
+    _row_bounds: RowBounds
     _probabilities: "_Probabilities"
     alternatives: tuple["Advice", ...] = ()
     commitment_ids: pd.Series | None = None
@@ -72,6 +74,7 @@ class Advice:
         applicants: pd.DataFrame,
         answers: Columns,
         rules: Rules,
+        row_bounds: RowBounds,
         model: Model,
         label: Any,
         why_slow: str | None,
@@ -89,6 +92,7 @@ class Advice:
             applicants.copy(),
             answers,
             rules,
+            row_bounds,
             _Probabilities(model, label),
         )
 
@@ -118,9 +122,15 @@ class Advice:
     @cached_property
     def regions(self) -> Regions:
         """What would count as following each piece of advice."""
-        before = self.applicants[self.found].reset_index(drop=True)
-        frames = (self._rules.schema.conform(frame) for frame in (before, frame_of(self._answers)))
-        return Regions(next(frames), next(frames), tolerance_of(self._rules))
+        found = self.found
+        bounds = {name: (low[found], high[found]) for name, (low, high) in self._row_bounds.items()}
+        return regions_of(self._rules, *self._before_and_after, bounds)
+
+    @cached_property
+    def _before_and_after(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The found rows, in the columns and dtypes seen at fit."""
+        before, conform = self.applicants[self.found], self._rules.schema.conform
+        return conform(before.reset_index(drop=True)), conform(frame_of(self._answers))
 
     @property
     def options(self) -> tuple["Advice", ...]:
@@ -294,7 +304,7 @@ class Advice:
     ) -> Iterator[tuple[int, Hashable, Any, Any, float, bool]]:
         """Yield the changes of the first rows: position, column, both values, cost, and follows."""
         rows = np.flatnonzero(self.found[:n_rows])
-        frames = (self.regions.before, self.regions.after)
+        frames = self._before_and_after
         changes = Changes(self._rules, *(columns_of(frame[: len(rows)]) for frame in frames))
         for name in sorted(changes.changed, key=self._rules.computed.__contains__):
             costs, follows = changes.cost_by_column(name), name in self._rules.computed

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -25,6 +26,7 @@ from cfguard._recourse.durability import learn_outlook
 from cfguard._recourse.engine import Durability, Engine
 from cfguard._recourse.outlook import Outlook
 from cfguard._recourse.paths import SideConstraint, Target
+from cfguard._recourse.points_table import learn_points
 from cfguard._recourse.probes import probe_problem
 from cfguard._recourse.problem import Problem, RowBounds
 from cfguard._recourse.results import Applicants, SearchResult
@@ -78,6 +80,9 @@ class Adviser(PlainState):
         label, kinds = model.label(favorable_label), _kinds(model, constraints)
         table, favorable = model.schema.select(training.X), training.labels == label
         learned, trend_fit = Learned.from_labels(kinds, table, favorable, training.weights)
+        with suppress(Exception), seeded(seed):  # without points, nothing makes up for a drift
+            points = learn_points(plain, label, Rules.of(kinds, learned), training, seed)
+            learned = replace(learned, points=points)
         outlook = obstacle = None
         if durability is not None:
             may_refit = durability != "auto" or not is_frozen(plain.estimator)
@@ -105,6 +110,8 @@ class Adviser(PlainState):
     ) -> Rules:
         same = as_python(label) == self.learned_for[0]
         learned = _needs_fit(self.learned if same else None, "favorable_label")
+        if _policy(model, label) != self.learned_for:  # the points count from another cut-off
+            learned = replace(learned, points=None)
         return Rules.of(_kinds(model, constraints), learned, term_days)
 
     @staying_on_this_worker()
@@ -147,7 +154,9 @@ class Adviser(PlainState):
         def advice(outcome: SearchResult) -> Advice:
             found = np.flatnonzero(outcome.status == "found")
             answers = problem.write(found, outcome.states[found], own)
-            return Advice.of(outcome, applicants, answers, rules, model, label, why_slow)
+            return Advice.of(
+                outcome, applicants, answers, rules, row_bounds, model, label, why_slow
+            )
 
         first, *others = map(advice, outcomes)
         return replace(first, alternatives=tuple(others))

@@ -17,6 +17,9 @@ _FLOAT_NOISE = 1e-12
 
 def cast_column(values: pd.Series, dtype: Any, *, numeric: bool) -> pd.Series:
     """Cast to `dtype`, or to the nearest dtype that loses no value, such as NaN or a new level."""
+    is_time = isinstance(dtype, pd.DatetimeTZDtype) or types.is_datetime64_dtype(dtype)
+    if numeric or is_time or types.is_bool_dtype(dtype):
+        values = _without_blanks(values)
     if isinstance(dtype, pd.CategoricalDtype):
         objects = values.astype(object)
         new = [v for v in objects.dropna().unique() if v not in dtype.categories]
@@ -33,7 +36,13 @@ def cast_column(values: pd.Series, dtype: Any, *, numeric: bool) -> pd.Series:
             )
         if isinstance(dtype, np.dtype) and values.isna().any():
             return values.astype(float)
-    if isinstance(dtype, pd.DatetimeTZDtype) or types.is_datetime64_dtype(dtype):
+    if is_time:
+        if holds_numbers(values) and values.notna().any():
+            raise PersonalValueError(
+                f"Column {values.name!r} held times at fit, but now holds the number "
+                f"{as_python(values.dropna().iloc[0])!r}, whose unit is unclear. Convert it, as in "
+                "pd.to_datetime(values, unit='ms')."
+            )
         # A time without a zone is in UTC.
         values = pd.to_datetime(values, utc=True).dt.tz_convert(getattr(dtype, "tz", None))
     if types.is_object_dtype(dtype):
@@ -41,12 +50,21 @@ def cast_column(values: pd.Series, dtype: Any, *, numeric: bool) -> pd.Series:
     return values.astype(dtype)
 
 
+def _without_blanks(values: pd.Series, levels: Collection[Any] = ()) -> pd.Series:
+    """Read a form's empty field as a missing value, unless it is one of the `levels`."""
+    if values.dtype.kind not in "OUT":
+        return values
+    blank = [isinstance(v, str) and not v.strip() and v not in levels for v in values.tolist()]
+    return values.astype(object).mask(blank, np.nan) if any(blank) else values
+
+
 def as_levels(values: pd.Series, levels: Collection[Any]) -> pd.Series:
-    """Read the code 3.0 as the level "3" or "03", and the text "3" as the level 3."""
+    """Read the code 3.0 as the level "3" or "03", the text "3" as the level 3, and "" as missing."""
     known = set(levels)
     strangers = [value for value in values.dropna().unique().tolist() if value not in known]
     if not strangers:
         return values
+    values = _without_blanks(values, known)
     listed = pd.Series(list(levels), dtype=object)
     spelled = pd.to_numeric(listed, errors="coerce").to_numpy(float)
     is_text = np.array([isinstance(level, str) for level in levels], dtype=bool)
