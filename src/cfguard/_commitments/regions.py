@@ -173,7 +173,7 @@ class Regions:
         """Draw a likely return from each region.
 
         Asked amounts are overshot. The others drift, mostly a little and sometimes far. A draw that
-        its region doesn't cover is tried with little drift, and then gives way to the advised point.
+        its region doesn't cover is tried with little drift, and then is the advised point.
         """
         far, near = self.after.copy(), self.after.copy()
         for name, column in self.columns.items():

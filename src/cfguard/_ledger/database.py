@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from cfguard._ledger import tables
 from cfguard._ledger.address import Address
 from cfguard._ledger.errors import LedgerError, LedgerExistsError, LedgerNotFoundError
+from cfguard._ledger.formats import require_known_version, stored_version
 
 LOCK_WAIT_SECONDS = 300
 PERSONAL_TABLES = [table for table in tables.CHAINED if tables.personal_columns(table)]
@@ -203,17 +204,7 @@ def _require_known_format(connection: sa.Connection, address: Address) -> None:
         if _is_vacant(connection, address):
             raise _not_found(address)
         raise LedgerError(f"{address} is a SQLite database, but not a cfguard ledger.")
-    require_known_version(connection.scalar(sa.select(tables.version.c.version)), address)
-
-
-def require_known_version(version: Any, source: Any) -> None:
-    if isinstance(version, int) and version > tables.FORMAT_VERSION:
-        raise LedgerError(
-            f"{source} has ledger format {version}, which is newer than the format "
-            f"{tables.FORMAT_VERSION} of this cfguard. Upgrade cfguard to open it."
-        )
-    if version != tables.FORMAT_VERSION:
-        raise LedgerError(f"{source} is not a cfguard ledger: it has no valid format version.")
+    require_known_version(stored_version(connection), address)
 
 
 def _not_found(address: Address) -> LedgerNotFoundError:

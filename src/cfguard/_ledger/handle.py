@@ -62,10 +62,10 @@ class Ledger:
     def restore(cls, export: Location, path_or_url: Location) -> Self:
         """Make a new ledger from a file that `export` wrote, on either database, and verify it."""
         with open(export, "rb") as file:
-            head = transfer.read_header(file)
+            header = transfer.read_header(file)
             with database.creating(Address.parse(path_or_url), exist_ok=False) as connection:
                 assert connection is not None
-                transfer.restore(connection, file, head)
+                transfer.restore(connection, file, header)
         return cls(path_or_url)
 
     def __repr__(self) -> str:

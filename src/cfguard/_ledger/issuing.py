@@ -12,6 +12,7 @@ from cfguard._commitments.regions import Regions
 from cfguard._ledger import codec, records, tables
 from cfguard._ledger.chain import Event
 from cfguard._ledger.documents import terms_document
+from cfguard._ledger.formats import set_version
 from cfguard._ledger.layout import Layout, describe_columns, encode_changes
 from cfguard._ledger.layout_document import layout_document
 from cfguard._ledger.requests import AdviceBatch
@@ -37,6 +38,7 @@ def record(
     first = _first_alike(batch, issued_at)
     fresh = np.flatnonzero((ids == 0) & (first == np.arange(count)))
     if len(fresh):
+        set_version(connection)
         event = Event(connection, kind)
         ids[fresh] = event.next_id(tables.commitments) + np.arange(len(fresh))
         _write(event, batch, fresh, ids[fresh], issued_at, expires_at)

@@ -137,7 +137,7 @@ class _Words:
     units: Mapping[Hashable, str]
 
     def changes(self) -> Iterator[str]:
-        for name, tolerance in self.region.tolerance.items():
+        for name in self.region.tolerance:
             if not self.region.asked[name].iloc[0]:
                 continue
             old, new = self.region.before[name].iloc[0], self.region.after[name].iloc[0]
@@ -167,7 +167,7 @@ class _Words:
             return f"{at_least} {goal}"
         else:
             limit = -way * _round_inward(-way * far, -way * position, tolerance.unit > 0)
-        if limit == new or limit == position:
+        if far == position or limit == new:
             return goal
         return f"{at_least} {goal}, but no {but_not} than {self._value(name, limit)}"
 

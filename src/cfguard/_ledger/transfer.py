@@ -12,8 +12,8 @@ import sqlalchemy as sa
 
 from cfguard._files import writing_whole
 from cfguard._ledger import chain, codec, tables
-from cfguard._ledger.database import require_known_version
 from cfguard._ledger.errors import LedgerError
+from cfguard._ledger.formats import require_known_version, set_version, stored_version
 
 MAX_LINE_BYTES = 64 * 2**20
 _OPENING = b'{"cfguard_ledger":'
@@ -22,10 +22,10 @@ _TABLES = {table.name: table for table in (tables.events, *tables.CHAINED)}
 
 def export(connection: sa.Connection, path: Path) -> str:
     """Write every row to a file that only its owner can read, whole or not at all."""
-    head = chain.head(connection)
+    head, version = chain.head(connection), stored_version(connection)
     try:
         with writing_whole(path, private=True) as file:
-            file.write(codec.dumps({"cfguard_ledger": tables.FORMAT_VERSION, "head": head}) + "\n")
+            file.write(codec.dumps({"cfguard_ledger": version, "head": head}) + "\n")
             for table in _TABLES.values():
                 file.writelines(_lines(connection, table))
     except OSError as error:
@@ -50,19 +50,20 @@ def _lines(connection: sa.Connection, table: sa.Table) -> Iterator[str]:
         yield line[:-1] + "".join([f',"{name}":{text or "null"}' for name, text in texts]) + "}\n"
 
 
-def read_header(file: BinaryIO) -> str:
-    """Check that a file is an export of a known format, and return its head."""
+def read_header(file: BinaryIO) -> dict[str, Any]:
+    """Check that a file is an export of a known format, and return its first line."""
     header = _parse(file.readline(1000), file.name, 1)
     require_known_version(header.get("cfguard_ledger"), file.name)
-    return str(header.get("head"))
+    return header
 
 
-def restore(connection: sa.Connection, file: BinaryIO, head: str) -> None:
+def restore(connection: sa.Connection, file: BinaryIO, header: dict[str, Any]) -> None:
     """Fill an empty ledger with the rest of an export, and verify it."""
     for table, rows in groupby(_rows(file), itemgetter(0)):
         while chunk := [row for _, row in islice(rows, 10_000)]:
             connection.execute(table.insert(), chunk)
-    chain.verify(connection, head)
+    set_version(connection, header["cfguard_ledger"])
+    chain.verify(connection, str(header.get("head")))
 
 
 def _rows(file: BinaryIO) -> Iterator[tuple[sa.Table, dict[str, Any]]]:

@@ -60,7 +60,7 @@ def learn_points(model: Model, label: Any, rules: Rules, training: Training, see
 
 
 def _impersonal(basis: Basis, rules: Rules, name: Hashable, values: Any) -> Basis:
-    """Span the real range, with no knot or level that is one person's: the table is never erased."""
+    """Span the real range, with no knot or level of one person's: the table is never erased."""
     if basis.order is not None:
         return basis
     if not basis.n_ramps:

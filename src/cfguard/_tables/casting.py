@@ -13,6 +13,9 @@ from cfguard._tables.columns import columns_of
 from cfguard._values import as_floats, as_python, holds_numbers, same_values
 
 _FLOAT_NOISE = 1e-12
+# What a missing value becomes in a form, or by `astype(str)`.
+_BLANKS = {"", "nan", "None", "<NA>", "NaT"}
+_FLAGS = {"true": True, "false": False}
 
 
 def cast_column(values: pd.Series, dtype: Any, *, numeric: bool) -> pd.Series:
@@ -51,15 +54,15 @@ def cast_column(values: pd.Series, dtype: Any, *, numeric: bool) -> pd.Series:
 
 
 def _without_blanks(values: pd.Series, levels: Collection[Any] = ()) -> pd.Series:
-    """Read a form's empty field as a missing value, unless it is one of the `levels`."""
+    """Read a blank as a missing value, unless it is one of the `levels`."""
     if values.dtype.kind not in "OUT":
         return values
-    blank = [isinstance(v, str) and not v.strip() and v not in levels for v in values.tolist()]
+    blank = [isinstance(v, str) and v.strip() in _BLANKS and v not in levels for v in values.tolist()]
     return values.astype(object).mask(blank, np.nan) if any(blank) else values
 
 
 def as_levels(values: pd.Series, levels: Collection[Any]) -> pd.Series:
-    """Read the code 3.0 as the level "3" or "03", the text "3" as the level 3, and "" as missing."""
+    """Read the code 3.0 as the level "3" or "03", the text "3" as 3, and "" as missing."""
     known = set(levels)
     strangers = [value for value in values.dropna().unique().tolist() if value not in known]
     if not strangers:
@@ -70,7 +73,9 @@ def as_levels(values: pd.Series, levels: Collection[Any]) -> pd.Series:
     is_text = np.array([isinstance(level, str) for level in levels], dtype=bool)
     read = {}
     for value in strangers:
-        if isinstance(value, str) and not is_text.all():
+        if isinstance(value, str) and value.lower() in _FLAGS and _are_flags(levels):
+            twins = [_FLAGS[value.lower()]]
+        elif isinstance(value, str) and not is_text.all():
             twins = listed[~is_text & (spelled == pd.to_numeric(value, errors="coerce"))].tolist()
         elif isinstance(value, Real) and not isinstance(value, bool):
             written = [str(value).removesuffix(".0")] if is_text.all() else []
@@ -88,6 +93,10 @@ def as_levels(values: pd.Series, levels: Collection[Any]) -> pd.Series:
         return values
     objects = [read.get(value, value) for value in values.tolist()]
     return pd.Series(objects, values.index, dtype=object, name=values.name)
+
+
+def _are_flags(levels: Collection[Any]) -> bool:
+    return len(levels) > 0 and all(isinstance(level, bool | np.bool_) for level in levels)
 
 
 def _cast_numbers(values: pd.Series, dtype: Any) -> pd.Series:
@@ -143,6 +152,8 @@ def cast_like(values: pd.Series, *anchors: pd.Series) -> pd.Series:
     single = types.is_float_dtype(values) and getattr(values.dtype, "itemsize", 8) == 4
     if held in ("string", "categorical"):
         values = as_levels(values, target.dropna().unique().tolist())
+    elif held == "boolean":
+        values = as_levels(values, (False, True))
     # Decimals are left as they come, since parsing would turn them into floats.
     stored = cast_column(values, target.dtype, numeric=numeric and held != "decimal")
     for anchor in anchors:
