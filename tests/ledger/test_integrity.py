@@ -118,7 +118,7 @@ def test_erased_people_are_in_none_of_the_bytes(file_ledger, path):
     traces += [
         f"{form}"
         for n in gone[1:]
-        for form in (f"[-{7_000_000 + n}", f",{8_000_000 + n}]", f":{9_000_000 + n},")
+        for form in (f"[-{7_000_000 + n}", f",{8_000_000 + n},", f":{9_000_000 + n},")
     ]
     content = path.read_bytes()
     assert all(trace.encode() in content for trace in traces)

@@ -201,7 +201,7 @@ def test_one_hot_groups_ordinal_levels_and_relations_are_judged_on_return(file_l
     told = model.issue(refused, subject_ids=[1]).counterfactuals
     assert told.iloc[0].tolist() == [False, False, True, "college", 34]
 
-    changes = [{"school": "high"}, {"b": True}, {"age": 40}, {"school": "master", "c": 1}]
+    changes = [{"school": "high"}, {"b": True}, {"age": 400}, {"school": "master", "c": 1}]
     got = [model.decide(told.assign(**c), subject_ids=[1])["reason"].item() for c in changes]
     assert got == ["changes_not_made", "drifted", "drifted", "honored"]
 

@@ -23,7 +23,7 @@ def test_the_letter_states_the_whole_promise(file_ledger):
         }
     )
     constraints = Constraints(
-        ordinal={"school": ["none", "high", "college"]}, tolerance={"note": float("inf")}
+        ordinal={"school": ["none", "high", "college"]}, tolerance={"note": float("inf"), "age": 2}
     )
     conditions = [
         Condition("cpi", above=8, rate=0.7, description="inflation"),
@@ -53,8 +53,8 @@ def test_the_letter_states_the_whole_promise(file_ledger):
             "Change your contract from temp to permanent",
             "Raise school from high to at least college",
             "age: from 38 years to 42 years",
-            "ratio: from 0.3167 to 0.3499",
-            "pet: yes",
+            "Your other details can stay as they are.",
+            "ends if you use another one",
             "January 1, 2026, 00:00 UTC",
             "we keep 90% of commitments",
             "While inflation is above 8, we keep 70%",
@@ -63,7 +63,7 @@ def test_the_letter_states_the_whole_promise(file_ledger):
             "by lottery",
         ]:
             assert line in text
-        assert "note:" not in text
+        assert not any(f"{name}:" in text for name in ("note", "ratio", "pet"))
 
 
 def test_the_letter_promises_no_more_than_is_owed_for_its_kind(file_ledger):
@@ -74,11 +74,21 @@ def test_the_letter_promises_no_more_than_is_owed_for_its_kind(file_ledger):
     assert "has ended" in letter(file_ledger, 1, as_of=day(400))
 
 
-def test_every_limit_in_the_letter_counts(file_ledger):
+@pytest.fixture
+def listing(tmp_path):
+    """A template that lists all limits, as those written for release 0.1 do."""
+    (path := tmp_path / "listing").write_text(
+        "{% for x in changes + keep %}  - {{ x }}\n{% endfor %}"
+    )
+    return path
+
+
+def test_every_limit_in_the_letter_counts(file_ledger, listing):
     ages = [0.07, 3.14159, 37.5, 1234.5678, -19.99]
     promise(file_ledger, people([10] * 5, ages), people([50] * 5, ages))
     for number in range(1, 6):
-        limits = re.search(r"age: from (\S+) to (\S+)", letter(file_ledger, number)).groups()
+        text = letter(file_ledger, number, template=listing)
+        limits = re.search(r"age: from (\S+) to (\S+)", text).groups()
         region = file_ledger.commitment(number).region
         for limit in limits:
             assert region.inside(people(50, float(limit.replace(",", "")))).all(axis=None)
@@ -149,7 +159,7 @@ def test_faulty_units_are_refused(file_ledger, units):
         letter(file_ledger, 1, units=units)
 
 
-def test_the_letter_speaks_as_people_do(file_ledger):
+def test_the_letter_speaks_as_people_do(file_ledger, listing):
     before = pd.DataFrame(
         {
             "late_bills": [1],
@@ -163,10 +173,10 @@ def test_the_letter_speaks_as_people_do(file_ledger):
     after = before.assign(late_bills=0, months=240.0, savings=Decimal("3000.00"), phone=True)
     constraints = Constraints(increase_only=["phone"], tolerance={"years": 1})
     promise(file_ledger, before, after, constraints=constraints)
-    assert re.findall("  - (.*)", letter(file_ledger, 1)) == [
+    assert re.findall("  - (.*)", letter(file_ledger, 1, template=listing)) == [
         "Lower late bills from 1 to 0",
-        "Raise months from about 206.97 to at least 240",
-        "Raise savings from 1,200.50 to at least 3,000.00",
+        "Raise months from about 206.97 to at least 240 (up to 2,400)",
+        "Raise savings from 1,200.50 to at least 3,000.00 (up to 30,000)",
         "Change phone from no to yes",
         "opened: 2020-03-01",
         "years: from 1.3 to 3.3",

@@ -96,7 +96,7 @@ def test_sqlalchemy_is_imported_on_first_use():
 
 
 def test_a_newer_format_is_refused_untouched(ledger, location):
-    run_sql(location, "UPDATE cfguard_format SET version = 2")
+    run_sql(location, "UPDATE cfguard_format SET version = 3")
     for attempt in (
         lambda: Ledger.create(location, exist_ok=True),
         lambda: ledger.record_indicator("x", 1),

@@ -71,9 +71,10 @@ class Coverage:
     one_hot: tuple[tuple[Hashable, ...], ...] = ()
     base: float = 0.0
     spendable: float = 0.0
+    exclusive: bool = True  # it ends when the person redeems another
 
     @property
     def shape(self) -> Hashable:
         """What rules must have in common in order to be applied in one pass."""
         kinds = tuple((n, t.numeric, t.order, t.follows) for n, t in self.tolerance.items())
-        return kinds, self.ratios, self.caps, self.one_hot
+        return kinds, self.ratios, self.caps, self.one_hot, self.exclusive

@@ -86,12 +86,12 @@ def _tolerance(rules: Rules, name: Hashable) -> Tolerance:
             special=tuple(v for v in levels if is_no_answer(v) and v not in rules.levels(name)),
             choices=tuple(level for level in advisable if level in known),
         )
-    low, high = np.nan_to_num(rules.spread(name).real_range, nan=(-LARGEST, LARGEST)).tolist()
+    if not math.isnan(rules.spread(name).least):  # or else fit saw no value at all
+        low, high = rules.spread(name).real_range
+        tolerance = replace(tolerance, low=low, high=high)
     return replace(
         tolerance,
         amount=_little(rules, name) if given is None else tolerance.amount,
-        low=low,
-        high=high,
         special=tuple(map(float, rules.special(name))),
     )
 

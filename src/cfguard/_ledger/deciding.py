@@ -107,7 +107,7 @@ def decide(connection: sa.Connection, given: Applications, moment: records.Momen
 def _still_stands(earlier: _Return, commitment: _JudgedCommitment) -> bool:
     """Whether a recent return with the same values was a redemption that may be repeated."""
     # Under renamed columns, other values can look alike, so the fulfillment has a say too.
-    fits = not (commitment.fulfillment.short or commitment.fulfillment.drifted)
+    fits = commitment.fulfillment.met
     return earlier.reason in REDEEMING and commitment.status == "redeemed" and fits
 
 
@@ -128,7 +128,6 @@ def _judge_rows(
 ) -> dict[int, list[_JudgedCommitment]]:
     """Judge each row against every commitment of its subject."""
     models = read_documents(connection, held.rows["model"].unique())
-    layouts = read_documents(connection, held.layouts)
     columns = list(given.presented.columns)
     commitments: dict[int, list[_JudgedCommitment]] = defaultdict(list)
     for layout, rows, regions in held.by_layout():
@@ -144,8 +143,7 @@ def _judge_rows(
             if any_open:
                 raise
             fulfillments = judge_what_remains(advised, returned)
-        # The letters of format 1 made no such condition, so each of those promises stands alone.
-        exclusive = layouts[rows["layout"].iloc[0]].get("format", 1) > 1
+        exclusive = layout.coverage.exclusive
         facts = (rows["id"], statuses, rows["owed"], rows["model"])
         for row, number, status, owed, model, fulfillment in zip(
             new.tolist(), *(f.to_numpy()[old].tolist() for f in facts), fulfillments, strict=True

@@ -50,15 +50,8 @@ class Layout:
     @property
     def shape(self) -> Hashable:
         """Layouts of one shape are read together. Most refits change only the rule's numbers."""
-        label = self.favorable_label
-        return (
-            self.columns,
-            self.coverage.shape,
-            self.attributes,
-            label,
-            type(label),
-            self.container,
-        )
+        label = repr(self.favorable_label)  # since True equals 1
+        return self.columns, self.coverage.shape, self.attributes, label, self.container
 
     @property
     def rows_per_chunk(self) -> int:

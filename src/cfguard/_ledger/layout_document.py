@@ -16,6 +16,7 @@ from cfguard._ledger.layout import Layout, StoredColumn
 def layout_document(layout: Layout) -> dict[str, Any]:
     rule = layout.coverage
     return {
+        "format": 2,
         "columns": [
             {
                 "name": codec.encode(column.name),
@@ -42,7 +43,8 @@ def layout_document(layout: Layout) -> dict[str, Any]:
 
 def layout_from_document(document: Mapping[str, Any]) -> Layout:
     columns = document["columns"]
-    if rule := document.get("rule"):
+    if "format" in document:
+        rule = document["rule"]
         coverage = Coverage(
             {column["name"]: _tolerance_from_document(column["tolerance"]) for column in columns},
             ratios=tuple(Ratio(*ratio) for ratio in rule["ratios"]),
@@ -52,9 +54,9 @@ def layout_from_document(document: Mapping[str, Any]) -> Layout:
             spendable=rule["spendable"],
         )
     else:
-        coverage = Coverage(
-            {column["name"]: _from_format_1(column["leeway"]) for column in columns}
-        )
+        # The letters of format 1 didn't say that using one commitment ends the others.
+        tolerance = {column["name"]: _from_format_1(column["leeway"]) for column in columns}
+        coverage = Coverage(tolerance, exclusive=False)
     return Layout(
         columns=tuple(
             StoredColumn(c["name"], c["dtype"], tuple(c["levels"]), c["ordered"]) for c in columns

@@ -78,6 +78,7 @@ def letter(
         "keep": list(words.keep()),
         "limits": list(words.keep(only_firm=True)),
         "others": words.others,
+        "exclusive": commitment.region.coverages[0].exclusive,
         "unconditional": not terms.conditions and min(terms.rate, commitment.most_promised) == 1,
         "rate": percent(terms.rate),
         "rate_now": percent(commitment.promised_rate),
@@ -154,7 +155,7 @@ class _Words:
         """State the advised value, and how far it may be passed where that has an end."""
         tolerance, new = self.region.tolerance[name], self.region.after[name].iloc[0]
         goal, position = self._value(name, new), float(self.region.columns[name].new[0])
-        at_least, but_not = ("at least", "more") if way > 0 else ("at most", "less")
+        at_least, up_to = ("at least", "up to") if way > 0 else ("at most", "down to")
         far = self._interval(name)[int(way > 0)]
         if tolerance.order is not None:
             last = len(tolerance.order) - 1
@@ -169,7 +170,7 @@ class _Words:
             limit = -way * _round_inward(-way * far, -way * position, tolerance.unit > 0)
         if far == position or limit == new:
             return goal
-        return f"{at_least} {goal}, but no {but_not} than {self._value(name, limit)}"
+        return f"{at_least} {goal} ({up_to} {self._value(name, limit)})"
 
     def _roughly(self, name: Hashable, old: Any, new: Any) -> str:
         """Shorten a starting value such as 206.9666667. Only targets and limits must be exact."""

@@ -17,7 +17,8 @@ from cfguard._ledger import tables
 from cfguard._ledger.documents import in_chunks, read_documents, terms_from_document
 from cfguard._ledger.errors import decoding
 from cfguard._ledger.layout import Layout
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from cfguard._ledger.layout_document import layout_from_document
+from cfguard._ledger.subjects import spellings
 from cfguard._times import When, as_time
 
 # NaT is the lowest int64, so this time comes after every other and is turned into NaT when shown.

@@ -57,7 +57,9 @@ def _without_blanks(values: pd.Series, levels: Collection[Any] = ()) -> pd.Serie
     """Read a blank as a missing value, unless it is one of the `levels`."""
     if values.dtype.kind not in "OUT":
         return values
-    blank = [isinstance(v, str) and v.strip() in _BLANKS and v not in levels for v in values.tolist()]
+    blank = [
+        isinstance(v, str) and v.strip() in _BLANKS and v not in levels for v in values.tolist()
+    ]
     return values.astype(object).mask(blank, np.nan) if any(blank) else values
 
 
@@ -72,6 +74,7 @@ def as_levels(values: pd.Series, levels: Collection[Any]) -> pd.Series:
     spelled = pd.to_numeric(listed, errors="coerce").to_numpy(float)
     is_text = np.array([isinstance(level, str) for level in levels], dtype=bool)
     read = {}
+    twins: list[Any]
     for value in strangers:
         if isinstance(value, str) and value.lower() in _FLAGS and _are_flags(levels):
             twins = [_FLAGS[value.lower()]]
