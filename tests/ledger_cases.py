@@ -67,7 +67,7 @@ def lender(
 ):
     """Advises exactly `level`. Its labels say nothing, so the advice doesn't go by the data."""
     X = training() if X is None else X
-    if constraints is not None:
+    if constraints is not None and not constraints.better:
         constraints = replace(constraints, better="either")
     options = {"favorable_label": labels[1], "durability": None, **options}
     return wrapper(Cutoff(level, column), ledger=ledger, constraints=constraints, **options).fit(

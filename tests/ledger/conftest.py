@@ -5,7 +5,6 @@ import pytest
 import sqlalchemy as sa
 
 from cfguard import Ledger
-from cfguard._ledger import issuing
 from ledger_cases import POSTGRES_URL, postgres_schema
 
 
@@ -37,13 +36,6 @@ def new_database():
                 return url.set(database=name).render_as_string(hide_password=False)
 
             yield create
-
-
-@pytest.fixture
-def format_2(monkeypatch):
-    """Mark new commitments as being of format 2, under which a redemption ends the others."""
-    document = issuing.layout_document
-    monkeypatch.setattr(issuing, "layout_document", lambda layout: document(layout) | {"format": 2})
 
 
 @pytest.fixture

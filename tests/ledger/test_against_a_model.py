@@ -5,7 +5,7 @@ import os
 import random
 import uuid
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import pytest
@@ -21,15 +21,27 @@ from hypothesis.stateful import (
 )
 
 from cfguard import Condition, Ledger, Terms
-from ledger_cases import POSTGRES_URL, day, lender, people, postgres_schema, sqlite_file
+from ledger_cases import (
+    CONSTRAINTS,
+    POSTGRES_URL,
+    day,
+    lender,
+    people,
+    postgres_schema,
+    sqlite_file,
+)
 
 EXAMPLES = int(os.environ.get("CFGUARD_TEST_HISTORIES", "8"))
 LIFE = 60
 SUBJECTS = st.integers(0, 5)
+# Real savings end at 100, and 77 is a code for "no data".
+CODE, MOST = 77, 100
+SAVINGS = [49, 50, 50, 65, MOST, CODE, 10**9]
+# Younger counts as better, so only a rise of more than the tolerance of 1 is a drift.
+RULES = replace(
+    CONSTRAINTS, special={"savings": [CODE]}, better={"savings": "either", "age": "lower"}
+)
 LEVELS = st.sampled_from([90, 60, 50, 40])
-
-
-pytestmark = pytest.mark.usefixtures("format_2")
 
 
 @dataclass
@@ -60,7 +72,7 @@ class Lending(RuleBasedStateMachine):
 
     @rule(level=LEVELS)
     def retrain(self, level):
-        self.level, self.model = level, lender(self.ledger, level)
+        self.level, self.model = level, lender(self.ledger, level, constraints=RULES)
 
     @rule(days=st.sampled_from([0.5, 1, 20, LIFE]))
     def wait(self, days):
@@ -88,7 +100,7 @@ class Lending(RuleBasedStateMachine):
     @invariant()
     def after_every_step_people_come_back(self):
         choose = self.random.choice
-        rows = [(choose(range(6)), choose([49, 50, 65]), choose([30, 31, 32])) for _ in range(2)]
+        rows = [(choose(range(6)), choose(SAVINGS), choose([27, 30, 31, 32])) for _ in range(2)]
         rows += rows[: choose([0, 1])]
         subjects, savings, ages = map(list, zip(*rows, strict=True))
         got = self.model.decide(
@@ -145,7 +157,8 @@ class Lending(RuleBasedStateMachine):
         if self.now - self.redemptions.get((subject, savings, age), -9) < 1:
             return True, True, True
         held = [p for p in self.open() if p.subject == subject]
-        met = [p for p in held if savings >= p.target and age <= 31]
+        is_real = savings != CODE and savings <= MOST
+        met = [p for p in held if is_real and savings >= p.target and age <= 31]
         approved = savings >= self.level or any(map(self.is_owed, met))
         if met and approved:
             self.redemptions[subject, savings, age] = self.now
@@ -186,7 +199,7 @@ def test_everyone_who_is_due_gets_the_outcome_and_nobody_else(place):
 def test_a_fixed_history_reaches_every_hard_answer():
     """What random histories reach depends on the version of hypothesis, so one is fixed."""
     history = Lending(sqlite_file, seen := Counter())
-    history.start(level=90, seed=0)
+    history.start(level=90, seed=1)
     history.issue([0, 1, 2], conditional=False)
     for crisis, days in [(True, 1), (False, 1), (False, LIFE)]:
         history.read_the_news(crisis)
@@ -195,4 +208,6 @@ def test_a_fixed_history_reaches_every_hard_answer():
             history.after_every_step_people_come_back()
     assert "superseded" in {promise.ending for promise in history.promises.values()}
     history.teardown()
-    assert {"override", "not_owed", "drifted", "already_redeemed", "retry"} <= set(+seen)
+    assert {"override", "not_owed", "drifted", "unverified", "already_redeemed", "retry"} <= set(
+        +seen
+    )

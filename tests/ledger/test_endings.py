@@ -73,7 +73,6 @@ def refuse_twelve_times(ledger):
     return people([50] * 12, list(ages))
 
 
-@pytest.mark.usefixtures("format_2")
 @pytest.mark.parametrize("rows_per_call", [1, 12])
 def test_a_redemption_ends_the_persons_other_commitments(ledger, rows_per_call):
     back, model = refuse_twelve_times(ledger), lender(ledger, 70)
@@ -99,7 +98,6 @@ def test_a_redemption_ends_the_persons_other_commitments(ledger, rows_per_call):
     assert reason(ledger, when=day(41)) == "override"
 
 
-@pytest.mark.usefixtures("format_2")
 def test_a_superseded_commitment_is_watched_only_until_it_ends(file_ledger):
     back = refuse_twelve_times(file_ledger)
     for n in range(2):
@@ -109,7 +107,6 @@ def test_a_superseded_commitment_is_watched_only_until_it_ends(file_ledger):
     assert set(history["watched"].drop(1)) == {9}
 
 
-@pytest.mark.usefixtures("format_2")
 def test_a_commitment_of_format_1_outlives_the_redemption_of_another(path):
     ledger = Ledger(shutil.copy(FORMAT_1, path))
     promise(ledger, people([10, 10]), people([20, 90]), subject_ids=["c", "c"])
