@@ -178,7 +178,8 @@ def test_a_snapshot_that_ends_soon_is_waited_for(url):
     assert in_server_files(url, 0) == []
 
 
-def test_decide_goes_on_while_a_reader_holds_the_table(url, impatient):
+def test_decide_goes_on_while_a_reader_holds_the_table(url, impatient, monkeypatch):
+    monkeypatch.setattr(scrubbing, "WAIT_SECONDS", 300)  # outlasts `decide` on the slowest machine
     ledger = fill(url)
     holding = session(url, "SELECT count(*) FROM cfguard_commitments", "READ COMMITTED")
     with ThreadPoolExecutor(2) as pool, holding as reader:
