@@ -10,13 +10,14 @@ from cfguard._values import as_python, is_number
 def describe_change(column: Hashable, before: Any, after: Any) -> str:
     """Say what to do, as in "raise savings from 1,200 to 3,000"."""
     name = printable(column) if isinstance(column, str) else f"column {column}"
+    start, goal = describe_value(_readable(before, after)), describe_value(after)
+    return f"{verb_for(before, after)} {name} from {start} to {goal}"
+
+
+def verb_for(before: Any, after: Any) -> str:
     if is_number(before) and is_number(after):
-        verb = "raise" if after > before else "lower"
-    else:
-        verb = "change"
-    return (
-        f"{verb} {name} from {describe_value(_readable(before, after))} to {describe_value(after)}"
-    )
+        return "raise" if after > before else "lower"
+    return "change"
 
 
 def describe_value(value: Any) -> str:
@@ -31,7 +32,9 @@ def describe_value(value: Any) -> str:
 
 def printable(text: Any) -> str:
     """Spell out control characters, which a terminal would otherwise obey."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+    if (whole := str(text)).isprintable():
+        return whole
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in whole)
 
 
 def column_in_words(column: Hashable) -> str:

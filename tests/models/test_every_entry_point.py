@@ -65,6 +65,7 @@ def test_every_entry_point_agrees_with_the_bare_model(case, container, tmp_path)
     decided = model.decide(people, subject_ids=range(300))
     np.testing.assert_array_equal(decided["decision"], expected)
 
+    assert set(model.reasons(people[:30]).index) == set(np.flatnonzero(expected[:30] == 0))
     advice = model.issue(people[:100], subject_ids=range(100))
     np.testing.assert_array_equal(advice.status == "already_favorable", expected[:100] == 1)
     assert advice.found.sum() >= 0.6 * (expected[:100] == 0).sum() > 0

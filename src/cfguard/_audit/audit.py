@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from cfguard._applicant_wording import Wording
 from cfguard._audit import inputs, rubric, views
 from cfguard._audit.context import AuditContext, Explainer
 from cfguard._audit.findings import Result
@@ -53,13 +54,15 @@ class AuditReport:
         self.checks: pd.DataFrame = self._record.checks
         self.tables: dict[str, pd.DataFrame] = self._record.tables
 
-    def explain(self, applicant: Hashable | Table) -> Explanation:
+    def explain(
+        self, applicant: Hashable | Table, *, wording: Wording | None = None
+    ) -> Explanation:
         """Give one applicant's principal reasons and advice.
 
         `applicant` is an index label of X (a position, for an array or a polars frame), or a
-        one-row table.
+        one-row table. `wording` is by default that of a cfguard wrapper.
         """
-        return explain_applicant(self._context, applicant)
+        return explain_applicant(self._context, applicant, wording)
 
     def to_html(
         self,
@@ -67,18 +70,19 @@ class AuditReport:
         *,
         view: Literal["compliance", "engineer", "applicant"] | None = None,
         applicant: Hashable | Table | None = None,
+        wording: Wording | None = None,
     ) -> str:
         """Return one self-contained page. Given a path, also write it there.
 
         By default the page has the compliance and the engineer's view, as tabs. Given an
-        `applicant`, as for `explain`, it is that person's view and nothing else.
+        `applicant` and any `wording`, as for `explain`, it is that person's view and nothing else.
         """
         if view not in (None, "applicant", *views.STAFF_VIEWS):
             raise ValueError(f"view must be 'compliance', 'engineer' or 'applicant', not {view!r}.")
         if view and (view == "applicant") != (applicant is not None):
             raise ValueError("view='applicant' and applicant=<an index label of X> go together.")
         if applicant is not None:
-            return written(views.applicant_page(self.explain(applicant)), path)
+            return written(views.applicant_page(self.explain(applicant, wording=wording)), path)
         shown = [view] if view else views.STAFF_VIEWS
         return written(views.staff_page(self._record, shown), path)
 

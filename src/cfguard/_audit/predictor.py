@@ -56,6 +56,14 @@ class Predictor:
             scores = self.model.scores(frame[self.columns], self.favorable_label)
         return scores if self.has_probabilities else expit(scores)
 
+    def leads(self, frame: pd.DataFrame) -> np.ndarray:
+        """Score the favorable outcome on the scale that the model adds up on, such as log-odds."""
+        if not self.has_scores:
+            return self.scores(frame)
+        method = self.model.score_methods[-1]
+        with seeded(self.seed):
+            return self.model.margins(frame[self.columns], self.favorable_label, method, None)
+
     def on_variants(
         self, call: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, variants: Iterable[Variant]
     ) -> Iterator[Any]:

@@ -6,18 +6,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfguard._applicant_wording import Wording, as_wording
 from cfguard._audit import local
 from cfguard._audit.checks.recourse import advise
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import NotAssessed
+from cfguard._audit.predictor import Variant
+from cfguard._constraints.kinds import Kinds
+from cfguard._constraints.learned import Learned
+from cfguard._constraints.rules import Rules
+from cfguard._estimators.recourse import RecourseClassifier
+from cfguard._models.nesting import deciding_wrapper
+from cfguard._recourse.reasons.factors import factors_of, named_columns
+from cfguard._recourse.reasons.reasoner import reasons_frame
+from cfguard._recourse.reasons.reference import Reference
+from cfguard._recourse.reasons.statements import Statements
+from cfguard._recourse.reasons.swaps import Ask, Swaps
+from cfguard._seeds import seeded
 from cfguard._tables.schema import Schema
-from cfguard._values import as_python
-from cfguard._wording import column_in_words
 
 MOST_REASONS = 4
-# A reason carries at least this share of the explanation, in each independent run.
-LEAST_SHARE = 0.03
 N_RUNS = 3
+# A model that decides at random is asked this often about each row.
+N_DRAWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +39,15 @@ class Explanation:
     ----------
     approved : bool
     reasons : DataFrame
-        Up to four rows, the weightiest first: `feature`, the applicant's `value`, and `weight`, by
-        which that value moves their score from 0 to 1 toward the decision.
+        Up to four rows, in the order of `RecourseClassifier.reasons`: `feature`, the applicant's
+        `value`, and LIME's `weight`, by which it moves their score from 0 to 1 toward the decision.
     fidelity, stability : float
-        From 0 to 1: how well the explanation predicts the model near this applicant, and how much
-        of it is the same in independent runs.
+        From 0 to 1: how well LIME predicts the model near this applicant, and how much of its
+        weight is the same in independent runs.
     advice : str or None
         What to change, if the applicant was refused and the model gives advice.
+    statements : tuple of str
+        Each reason in words.
     """
 
     approved: bool
@@ -42,23 +55,69 @@ class Explanation:
     fidelity: float
     stability: float
     advice: str | None
+    statements: tuple[str, ...]
 
 
-def explain_applicant(context: AuditContext, applicant: Any) -> Explanation:
+def explain_applicant(
+    context: AuditContext, applicant: Any, wording: Wording | None
+) -> Explanation:
     person, approved = _find(context, applicant)
+    wrapper = _wrapper_of(context)
+    wording = as_wording(wording or getattr(wrapper, "wording", None))
+    schema = wrapper.schema_ if wrapper else Schema.learn(context.X)
+    encoded = context.predictor.model.encoded_columns()
+    kinds = Kinds.resolve(schema, wrapper.constraints if wrapper else None, encoded)
+    if wrapper is None or approved:
+        reasons = _reasons(context, kinds, wording, person, approved)
+    else:  # the very reasons of this person's notice
+        with seeded(context.predictor.seed):
+            reasons = wrapper.reasons(person, MOST_REASONS, wording=wording)
+
     (runs,) = local.neighborhoods(context, person, n_runs=N_RUNS, n_neighbors=128, n_donors=64)
     weights = [local.lime_weights(run) for run in runs]
-    toward = pd.concat(weights, axis=1) * (1 if approved else -1)
-    steady = toward[(toward > LEAST_SHARE * toward.abs().sum()).all(axis=1)]
-    top = steady.mean(axis=1).nlargest(MOST_REASONS)
-    values = pd.Series([as_python(person[column].iloc[0]) for column in top.index], dtype=object)
+    toward = (pd.concat(weights, axis=1).mean(axis=1) * (1 if approved else -1)).to_dict()
+    named = named_columns(kinds, wording)
+    lime = [sum(toward.get(column, 0.0) for column in named[name]) for name in reasons["feature"]]
     return Explanation(
         approved,
-        pd.DataFrame({"feature": top.index, "value": values, "weight": top.to_numpy()}),
+        reasons[["feature", "value"]].reset_index(drop=True).assign(weight=np.array(lime, float)),
         local.fidelity(weights[0], runs[1]),
         min(local.stability(weights[i - 1], weights[i]) for i in range(N_RUNS)),
-        None if approved else _advice(context, person),
+        None if approved else _advice(context, person, wording),
+        tuple(reasons["text"]),
     )
+
+
+def _wrapper_of(context: AuditContext) -> RecourseClassifier | None:
+    """Return the wrapper that decides from the columns of X, if it can give reasons."""
+    wrapper, steps = deciding_wrapper(context.model)
+    if not isinstance(wrapper, RecourseClassifier) or steps or context.predictor.is_random:
+        return None
+    return None if wrapper.favorable_label is None or context.predictor.group_columns else wrapper
+
+
+def _reasons(
+    context: AuditContext, kinds: Kinds, wording: Wording, person: pd.DataFrame, approved: bool
+) -> pd.DataFrame:
+    """Rank what counts toward the decision, against the values of the audited rows."""
+    rules = Rules.of(kinds, Learned.without_labels(kinds, context.X))
+    reference, predictor = Reference.learn(rules, context.X), context.predictor
+    named, sensitive = named_columns(rules, wording), context.own_columns.values()
+
+    def on_average(call: Ask, rows: pd.DataFrame) -> np.ndarray:
+        if not predictor.is_random:
+            return call(rows)
+        repeats: list[Variant] = [(np.full(N_DRAWS, row), {}) for row in range(len(rows))]
+        return np.array([each.mean() for each in predictor.on_variants(call, rows, repeats)])
+
+    swaps = Swaps(
+        reference,
+        factors_of(rules, reference, named, sensitive),
+        lambda rows: on_average(predictor.leads, rows) * (-1 if approved else 1),
+        lambda rows: (on_average(predictor.accepts, rows) > 0.5) != approved,
+    )
+    statements = Statements(rules, wording, of_refusal=not approved)
+    return reasons_frame((swaps, swaps.effects), statements, person, MOST_REASONS)
 
 
 def _find(context: AuditContext, applicant: Any) -> tuple[pd.DataFrame, bool]:
@@ -77,9 +136,9 @@ def _find(context: AuditContext, applicant: Any) -> tuple[pd.DataFrame, bool]:
     return person, bool(context.predictor.accepts(person)[0])
 
 
-def _advice(context: AuditContext, person: pd.DataFrame) -> str | None:
+def _advice(context: AuditContext, person: pd.DataFrame, wording: Wording) -> str | None:
     try:
         advice = advise(context, person)
     except NotAssessed:
         return None
-    return str(advice.to_text(name_column=column_in_words).iloc[0]) if advice.found[0] else None
+    return str(advice.to_text(wording=wording).iloc[0]) if advice.found[0] else None

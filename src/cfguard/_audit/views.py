@@ -14,7 +14,7 @@ from cfguard._audit.record import Record, problems
 from cfguard._files import strict_json
 from cfguard._templates import render
 from cfguard._values import as_python
-from cfguard._wording import column_in_words, count, describe_value, listing, printable
+from cfguard._wording import count, listing, printable
 
 STAFF_VIEWS = ("compliance", "engineer")
 JSON_FORMAT = 1
@@ -65,15 +65,9 @@ def _folded(findings: pd.DataFrame) -> pd.Series:
 
 
 def applicant_page(explanation: Explanation) -> str:
-    heaviest = explanation.reasons["weight"].max()
-    reasons = [
-        {
-            "name": column_in_words(name),
-            "value": describe_value(value),
-            "width": round(100 * weight / heaviest),
-        }
-        for name, value, weight in explanation.reasons.itertuples(index=False)
-    ]
+    weights = explanation.reasons["weight"].clip(lower=0)
+    widths = (100 * weights / weights.max()).fillna(0).round().astype(int)
+    reasons = list(zip(explanation.statements, widths, strict=True))
     return render("audit_applicant.html", explanation=explanation, reasons=reasons)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cfguard import _ledger
+from cfguard._applicant_wording import Wording, as_wording
 from cfguard._commitments.column_map import ColumnMap, as_column_map
 from cfguard._commitments.matching import rows_for
 from cfguard._commitments.terms import Terms, as_terms
@@ -26,13 +27,16 @@ from cfguard._models.repeatability import require_repeatable
 from cfguard._recourse.advice import Advice
 from cfguard._recourse.adviser import Adviser
 from cfguard._recourse.engine import Durability
+from cfguard._recourse.reasons.factors import named_columns
+from cfguard._recourse.reasons.reasoner import Reasoner
+from cfguard._recourse.reasons.reference import Reference
 from cfguard._seeds import RandomState, as_seed
 from cfguard._tables.frames import as_frame, per_row
 from cfguard._tables.schema import schema_of
 from cfguard._tables.transform_marks import transform_marks
 from cfguard._times import When, as_time
 from cfguard._types import Estimator, Label, PerRow, SensitiveFeatures, Table
-from cfguard._validation import as_share
+from cfguard._validation import as_count, as_share
 from cfguard._values import as_python
 from cfguard._workers import staying_on_this_worker
 
@@ -68,6 +72,8 @@ class RecourseClassifier(Wrapper):
         a refit or two, which "auto" spares a frozen model. None gives the cheapest advice.
     column_map : ColumnMap or None
         How to apply commitments that were issued before columns were renamed or added.
+    wording : Wording or None
+        Labels, units, groups and reason codes, for all that applicants read.
     n_jobs : int or None
         Workers for the search. The advice doesn't depend on it.
     random_state : int, Generator, RandomState or None
@@ -106,6 +112,7 @@ class RecourseClassifier(Wrapper):
         terms: Terms | None = None,
         durability: Durability = "auto",
         column_map: ColumnMap | None = None,
+        wording: Wording | None = None,
         n_jobs: int | None = None,
         random_state: RandomState = None,
     ) -> None:
@@ -117,6 +124,7 @@ class RecourseClassifier(Wrapper):
         self.terms = terms
         self.durability = durability
         self.column_map = column_map
+        self.wording = wording
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -147,6 +155,7 @@ class RecourseClassifier(Wrapper):
     ) -> Training:
         as_time(as_of)
         self._durability()
+        as_wording(self.wording)
         return self._training(X, y, sample_weight, params)
 
     def _durability(self) -> Durability:
@@ -173,12 +182,19 @@ class RecourseClassifier(Wrapper):
             durability=self._durability(),
             seed=seed,
         )
+        reasoner = None
+        if adviser.learned is not None:
+            rules = adviser.rules(model, self.favorable_label, self.constraints, math.inf)
+            named_columns(rules, as_wording(self.wording))  # a misspelled column fails now
+            table = rules.schema.select(training.X)[training.weights != 0]
+            reasoner = Reasoner(Reference.learn(rules, table))
         marks = transform_marks(training.X)
         levels = impersonal_levels(model.schema.select(training.X)) if model.schema else {}
         # A relative path must lead to the same ledger after a change of folder or process.
         pinned = None if self.ledger is None else as_ledger(self.ledger)
         self._adopt(model)
         self._adviser = adviser
+        self._reasoner = reasoner
         self._transform_marks = marks
         self._levels = levels
         self._ledger_at_fit = (self.ledger, pinned)
@@ -219,7 +235,7 @@ class RecourseClassifier(Wrapper):
         self, X: Any, n_options: int, bounds: Any, progress: bool | None, as_of: When
     ) -> Advice:
         model = self._model()
-        return self._adviser.advise(
+        advice = self._adviser.advise(
             model,
             X,
             favorable_label=self.favorable_label,
@@ -230,6 +246,42 @@ class RecourseClassifier(Wrapper):
             bounds=bounds,
             n_jobs=self.n_jobs,
             progress=progress,
+        )
+        return advice.in_words(self.wording)
+
+    def reasons(self, X: Table, n: int = 4, *, wording: Wording | None = None) -> pd.DataFrame:
+        """Give the principal reasons for each refusal among the rows of X.
+
+        Parameters
+        ----------
+        X : table
+        n : int
+            The most reasons for one person.
+        wording : Wording or None
+            In place of the model's own, such as for another language.
+
+        Returns
+        -------
+        DataFrame with a row per reason, under the person's index label
+            `rank` from 1, the `feature` (a column or a group) and the person's `value`, its `kind`
+            ("low", "high", "missing", "special" or "other"), your `code` for it, and its `text`.
+            `weight` is how much it lowers the score, compared with other applicants' values.
+            It is `decisive` if an ordinary value there would alone get the person accepted.
+
+        Examples
+        --------
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+        >>> model = RecourseClassifier(LogisticRegression(), favorable_label=1).fit(X, y)
+        >>> model.reasons(X.iloc[[1, 5]])["text"].to_dict()
+        {1: 'Savings: 10 (too low)'}
+        """
+        model, n = self._model(), as_count(n, "n")
+        label, schema = model.label(self.favorable_label), model.require_schema()
+        rules = self._adviser.rules(model, label, self.constraints, math.inf)
+        assert self._reasoner is not None
+        return self._reasoner.reasons(
+            model, label, rules, as_wording(wording or self.wording), schema.conform(X), n
         )
 
     def issue(

@@ -1,6 +1,6 @@
 """Advice for a table of people."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cfguard._applicant_wording import Wording, as_wording
 from cfguard._commitments.defaults import regions_of
 from cfguard._commitments.regions import Regions
 from cfguard._constraints.changes import Changes
@@ -66,6 +67,7 @@ class Advice:
     alternatives: tuple["Advice", ...] = ()
     commitment_ids: pd.Series | None = None
     subject_ids: pd.Series | None = None
+    _wording: Wording | None = None
 
     @classmethod
     def of(
@@ -95,6 +97,10 @@ class Advice:
             row_bounds,
             _Probabilities(model, label),
         )
+
+    def in_words(self, wording: Wording | None) -> "Advice":
+        alternatives = tuple(replace(each, _wording=wording) for each in self.alternatives)
+        return replace(self, _wording=wording, alternatives=alternatives)
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle holds the probabilities, and not the model that they would be asked of.
@@ -211,12 +217,13 @@ class Advice:
         }
         return pd.DataFrame(columns, index=self.status.index)
 
-    def to_text(self, *, name_column: Callable[[Hashable], str] | None = None) -> pd.Series:
+    def to_text(self, *, wording: Wording | None = None) -> pd.Series:
         """Say in plain words what each person should do, or why there is no advice.
 
-        `name_column` turns a column's name into the words for it.
+        A `wording` takes the place of the model's own. With neither, columns keep their names.
         """
-        return pd.Series(self._sentences(len(self), name_column), self.status.index, name="advice")
+        worded = self if wording is None else self.in_words(as_wording(wording))
+        return pd.Series(worded._sentences(len(self)), self.status.index, name="advice")
 
     def to_json(self, path: str | Path | None = None) -> str:
         """Return strict JSON, a record per row with exact values. Given a path, also write it."""
@@ -273,12 +280,11 @@ class Advice:
                     shown.append((label, sentences[row]))
         return shown
 
-    def _sentences(
-        self, n_rows: int, name_column: Callable[[Hashable], str] | None = None
-    ) -> list[str]:
+    def _sentences(self, n_rows: int) -> list[str]:
+        describe = self._wording.change if self._wording else describe_change
         steps: list[list[str]] = [[] for _ in range(n_rows)]
         for row, name, current, advised, _, follows in self._changes(n_rows):
-            words = describe_change(name_column(name) if name_column else name, current, advised)
+            words = describe(name, current, advised)
             steps[row].append(f"which will {words}" if follows else words)
         return [
             "; ".join(words) or ": ".join(filter(None, (status.replace("_", " "), reason)))
