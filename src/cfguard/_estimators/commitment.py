@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from cfguard._applicant_wording import Wording
 from cfguard._commitments.cohorts import Commitments
 from cfguard._commitments.column_map import ColumnMap, as_column_map
 from cfguard._commitments.rows import CommitmentRows
@@ -37,7 +38,7 @@ class CommitmentClassifier(RecourseClassifier):
 
     Parameters
     ----------
-    estimator, favorable_label, threshold, constraints, ledger, terms, durability, n_jobs
+    estimator, favorable_label, threshold, constraints, ledger, terms, durability, wording, n_jobs
         As in `RecourseClassifier`.
     random_state : int, Generator, RandomState or None
         As in `RecourseClassifier`.
@@ -79,6 +80,7 @@ class CommitmentClassifier(RecourseClassifier):
         terms: Terms | None = None,
         durability: Durability = "auto",
         column_map: ColumnMap | None = None,
+        wording: Wording | None = None,
         n_jobs: int | None = None,
         random_state: RandomState = None,
         strategy: Literal["adaptive", "augment"] = "adaptive",
@@ -96,6 +98,7 @@ class CommitmentClassifier(RecourseClassifier):
             terms=terms,
             durability=durability,
             column_map=column_map,
+            wording=wording,
             n_jobs=n_jobs,
             random_state=random_state,
         )
