@@ -263,6 +263,15 @@ def test_a_code_that_goes_into_an_encoder_is_a_category(issued):
     assert issued.kept(issued.told[issued.told["branch"] == 102].assign(branch=101)).all()
 
 
+def test_no_draw_invents_a_code_that_an_import_took_for_an_amount(file_ledger):
+    X, y = applicants(500)
+    X = X[["income", "branch"]]
+    promise(file_ledger, X[:20], X[:20].assign(income=100_000.0), issued_at=pd.Timestamp.now())
+    encode = make_column_transformer((OneHotEncoder(), ["branch"]), remainder=PowerTransformer())
+    model = make_pipeline(encode, LogisticRegression())
+    assert honor_report(model.fit(X, y), file_ledger).region_rate > 0.5
+
+
 @pytest.mark.parametrize("step", [FunctionTransformer(np.log), PowerTransformer("box-cox")])
 def test_draws_stay_where_a_log_can_take_them(file_ledger, step):
     X, y = make_lending(1500)

@@ -70,6 +70,7 @@ def test_every_entry_point_agrees_with_the_bare_model(case, container, tmp_path)
     np.testing.assert_array_equal(advice.status == "already_favorable", expected[:100] == 1)
     assert advice.found.sum() >= 0.6 * (expected[:100] == 0).sum() > 0
     assert advice.path[advice.found].mode().tolist() == [case.path]
+    assert advice.regions.tolerance["income"].points
     advised = container(advice.counterfactuals[list(X.columns)])
     assert decisions(bare, advised, case.threshold).all()
     quality = recourse_quality(model, people, advice.counterfactuals, X_train=X, favorable_label=1)

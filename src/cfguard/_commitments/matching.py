@@ -27,9 +27,7 @@ def rows_for(
     if model.schema is None:
         model = _as_issued(model, owed, mapping)
     assert model.schema is not None
-    rows = CommitmentRows(owed, list(model.schema.columns), mapping)
-    rows.require_labels(model)
-    return model, rows
+    return model, CommitmentRows(owed, list(model.schema.columns), mapping).for_model(model)
 
 
 def _as_issued(model: Model, owed: Commitments, mapping: ColumnMap) -> Model:

@@ -1,7 +1,7 @@
 """Open commitments as rows that a given model can read, and what the model says about them."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ class CommitmentRows:
     commitments: Commitments
     columns: Sequence[Hashable]
     column_map: ColumnMap
+    codes: Collection[Hashable] = ()  # columns that the model encodes, where no draw may invent one
 
     def __len__(self) -> int:
         return len(self.commitments)
@@ -55,7 +56,11 @@ class CommitmentRows:
                         cohort.info["subject_id"].iloc[rows],
                     )
 
-        return self._gather(by_cohort())
+        drawn = self._gather(by_cohort())
+        for name in self.codes:
+            if drawn[name].dtype.kind == "f":  # an import, or format 1, took it for an amount
+                drawn[name] = self.points[name].array.take(owners)
+        return drawn
 
     def _gather(self, parts: Iterator[tuple[pd.DataFrame, pd.Series]]) -> pd.DataFrame:
         aligned = [align_rows(rows, ids, self.columns, self.column_map) for rows, ids in parts]
@@ -65,6 +70,11 @@ class CommitmentRows:
         """Raise if the model has a column that some commitment has no value for."""
         for cohort in self.commitments.cohorts:
             current_names(list(cohort.regions.after.columns), self.columns, self.column_map)
+
+    def for_model(self, model: Model) -> "CommitmentRows":
+        """Return the rows for a fitted model. Raise if it can't give a label that was promised."""
+        self.require_labels(model)
+        return replace(self, codes=model.encoded_columns())
 
     def require_labels(self, model: Model) -> None:
         """Raise if a promised label is one that the model can't give."""

@@ -31,7 +31,8 @@ class Constraints:
     better : dict of column to "higher", "lower" or "either", or one of these for all columns
         The way that advice may move a column. By default it is learned, and a column whose effect
         the data doesn't support is left alone. "either" lets advice use any value or level seen
-        at fit.
+        at fit. A value that moves the better way never voids a commitment, so this also applies
+        to immutable columns.
     special : list of codes, or dict of column to such a list
         Values that are not amounts, such as -9 for "no record". Advice leads neither to nor from
         one. By default, isolated values at either end. An empty list turns that off.
@@ -53,10 +54,9 @@ class Constraints:
     max_changes : int
         The most changes that one piece of advice may ask for. By default, up to 4 where they do.
     tolerance : dict of column to amount
-        How far a value that the advice leaves alone may drift before the commitment no longer
-        applies; ``math.inf`` frees a column of any kind. By default a number may drift by 5% of
-        itself, up to 10% of its range, and a category not at all. A number that moves one way
-        only may drift by the whole 10% that way.
+        A firm limit on how much worse a value that the advice leaves alone may get, while the
+        commitment still applies; ``math.inf`` frees a column of any kind. By default a value may
+        get a little worse, and further where the rest of the file makes up for it.
     near_data : bool
         Keep advice close to real, favorably labeled rows. The fitted model then holds a sample of
         its training data.
