@@ -4,6 +4,7 @@ People in the Taiwan data apply with one month's file, make exactly the advised 
 with their real values of three months later in every other column.
 """
 
+import sys
 import tempfile
 import time
 
@@ -14,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import public_data
 from cfguard import Constraints, Ledger, RecourseClassifier, honor_report
+from lending_tasks import cells
 
 MONTHS = ["apr", "may", "jun", "jul", "aug", "sep"]
 N_TRAINING = 20_000
@@ -68,11 +70,26 @@ def real_returns(kind, constraints):
     applied = applied[N_TRAINING:]
     told = model.issue(applied, subject_ids=applied.index).counterfactuals
     back = later.loc[told.index].where(told == applied.loc[told.index], told)
+    return {"constraints": constraints, "model": kind, **coverage(model, back)}
+
+
+def made_up_returns(cell):
+    """On data without history, each value that wasn't asked for may become another person's."""
+    model, rng = cell.wrapper(ledger=new_ledger()).fit(cell.X, cell.y), np.random.default_rng(0)
+    applied = cell.refused(model)
+    back = model.issue(applied, subject_ids=applied.index).counterfactuals
+    others = cell.X_test.sample(len(back), random_state=0).set_axis(back.index)
+    for name in back.columns.difference(cell.immutable):
+        swapped = (rng.random(len(back)) < 0.2) & (back[name] == applied.loc[back.index, name])
+        back[name] = back[name].mask(swapped & others[name].notna(), others[name])
+    return cell.label | coverage(model, back)
+
+
+def coverage(model, back):
     got = model.decide(back, subject_ids=back.index)
-    covered, accepted = got["reason"].isin(["honored", "override"]), got["model_decision"] == 0
+    covered = got["reason"].isin(["honored", "override"])
+    accepted = got["model_decision"] == model.favorable_label
     return {
-        "constraints": constraints,
-        "model": kind,
         "returns": len(back),
         "accepted": 100 * accepted.mean(),
         "covered": 100 * covered[accepted].mean(),
@@ -102,9 +119,17 @@ def reading_time(n_fits, n_commitments):
     return {"fits": n_fits, "commitments": report.n_commitments, "ms": 1000 * min(times)}
 
 
+def measure(part):
+    if part == "real":
+        return [real_returns(k, name) for name in CONSTRAINTS for k in ("lr", "rf", "lightgbm")]
+    if part == "made-up":
+        return list(
+            map(made_up_returns, cells(["credit", "hmeq", "adult", "sba"], ["lr", "xgboost"]))
+        )
+    return [reading_time(fits, size) for size in (1000, 20_000) for fits in (1, 200)]
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        cells = [(kind, name) for name in CONSTRAINTS for kind in ("lr", "rf", "lightgbm")]
-        print(pd.DataFrame([real_returns(*cell) for cell in cells]).round(1).to_string(index=False))
-        sizes = [(1, 1000), (200, 1000), (1, 20_000), (200, 20_000)]
-        print(pd.DataFrame([reading_time(*size) for size in sizes]).round().to_string(index=False))
+        for part in sys.argv[1:] or ["real", "made-up", "reading"]:
+            print(pd.DataFrame(measure(part)).round(1).to_string(index=False), flush=True)
