@@ -47,7 +47,7 @@ class Changes:
                 continue
             distance = changed.astype(float)
             if rules.is_amount(name) or name in rules.orders:
-                moved = np.abs(rules.numbers(name, self.after) - rules.numbers(name, self.before))
+                moved = np.abs(self._moves(name))
                 distance = np.where(np.isnan(moved), distance, moved / rules.scale(name))
             first = rules.groups.get(name, (name,))[0]
             costs[first] = np.maximum(costs.get(first, 0), rules.weight(name) * distance)
@@ -112,6 +112,10 @@ class Changes:
             wrong = ~np.isclose(after[name], expected[name], rtol=1e-6, atol=0, equal_nan=True)
             yield f"relations: {name}", wrong
 
+    def _moves(self, name: Hashable) -> np.ndarray:
+        with np.errstate(invalid="ignore"):  # an infinite value that stays gives NaN
+            return self.rules.numbers(name, self.after) - self.rules.numbers(name, self.before)
+
     def _column_violations(self, name: Hashable) -> Iterator[tuple[str, Any]]:
         rules, column = self.rules, self.rules.schema.columns[name]
         if rules.is_frozen(name) and name not in rules.computed:
@@ -119,13 +123,14 @@ class Changes:
             return
         if rules.is_amount(name) or name in rules.orders:
             old, new = rules.numbers(name, self.before), rules.numbers(name, self.after)
+            moves = self._moves(name)
             if way := rules.direction(name):
-                yield "increase_only" if way > 0 else "decrease_only", ~((new - old) * way > 0)
+                yield "increase_only" if way > 0 else "decrease_only", ~(moves * way > 0)
             if name not in rules.computed and (way := rules.better(name) or 0):
-                yield "better", ~((new - old) * way > 0)
+                yield "better", ~(moves * way > 0)
             if name in rules.constraints.max_move:
                 slack = NOISE * np.maximum(np.abs(old), np.abs(new))
-                yield "max_move", np.abs(new - old) > rules.reach(name, old) + slack
+                yield "max_move", np.abs(moves) > rules.reach(name, old) + slack
         if rules.is_amount(name):
             yield "missing", np.isnan(old)
             if codes := rules.special(name):
