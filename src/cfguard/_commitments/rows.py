@@ -13,6 +13,7 @@ from cfguard._models.model import Model
 from cfguard._values import as_python
 
 BATCH = 100_000  # rows per model call
+CELLS_PER_DRAW = 1_000_000  # bounds memory, as judging a draw takes a dozen numbers for each
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,11 @@ class CommitmentRows:
                 first, last = np.searchsorted(owners, [start, start + len(cohort)])
                 rows = owners[first:last] - start
                 start += len(cohort)
-                if len(rows):
+                size = CELLS_PER_DRAW // len(cohort.regions.tolerance) + 1
+                for part in (rows[at : at + size] for at in range(0, len(rows), size)):
                     yield (
-                        cohort.regions.take(rows).sample(rng),
-                        cohort.info["subject_id"].iloc[rows],
+                        cohort.regions.take(part).sample(rng),
+                        cohort.info["subject_id"].iloc[part],
                     )
 
         drawn = self._gather(by_cohort())
