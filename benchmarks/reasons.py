@@ -1,11 +1,14 @@
 """Principal reasons: how often they agree with TreeSHAP, and how long they take.
 
-python benchmarks/reasons.py [agreement] [speed] [scale]
+python benchmarks/reasons.py [agreement] [speed] [scale] [notices]
 """
 
 import sys
 import time
 import tracemalloc
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -16,11 +19,11 @@ from xgboost import DMatrix, XGBClassifier
 
 import lending_tasks
 import public_data
-from cfguard import RecourseClassifier
+from cfguard import Constraints, Ledger, RecourseClassifier
 
-# The method was chosen on the first three.
-POLICIES = {"credit": 0.92, "taiwan": 0.75, "hmeq": 0.8, "adult": 0.5, "sba": 0.8, "german": 0.7}
-N_JUDGED, N_TIMED, N_MANY = 1000, 1000, 100_000
+TUNED_ON = {"credit": 0.92, "taiwan": 0.75, "hmeq": 0.8, "adult": 0.5}
+POLICIES = TUNED_ON | {"sba": 0.8, "german": 0.7, "compas": 0.5}
+N_JUDGED, N_TIMED, N_NOTICES, N_MANY = 1000, 1000, 10_000, 100_000
 MOST_TIMED_TRAINING_ROWS = 10_000
 
 
@@ -118,7 +121,22 @@ def scale():
             yield row
 
 
+def notices():
+    X, y, X_test = with_categories("credit")
+    with TemporaryDirectory() as folder:
+        model = fitted(dict(boosters())["xgboost"], "credit", X, y).set_params(
+            constraints=Constraints(immutable=["age", "dependents"]),
+            ledger=Ledger.create(Path(folder) / "ledger.db"),
+        )
+        people = refused(model, X_test).sample(N_NOTICES, replace=True, random_state=0)
+        advice = model.issue(people, subject_ids=range(N_NOTICES))
+        model.notices(people[:1])
+        for format in ("text", "html"):
+            each = seconds(partial(model.notices, format=format), advice) / N_NOTICES
+            yield {"format": format, "a notice, ms": round(1000 * each, 2)}
+
+
 if __name__ == "__main__":
-    for part in (agreement, speed, scale):
+    for part in (agreement, speed, scale, notices):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             print(pd.DataFrame(part()).to_string(index=False), end="\n\n", flush=True)

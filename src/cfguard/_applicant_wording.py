@@ -111,8 +111,7 @@ class Wording:
         """Return short words for a person's own value, unless they would blur it with a target."""
         if not _is_amount(value) or self._name_of(column, value) is not None:
             return self.exactly(column, value)
-        exact, form = _decimal(value), _FIELD.search(self.units.get(column, ""))
-        chosen = _decimals(form) if form else None
+        exact, chosen = _decimal(value), self.decimals(column)
         usual = 2 if abs(exact) >= 10 else 3 - exact.adjusted()
         room = abs(_decimal(target) - exact) / 2 if _is_amount(target) else Decimal("inf")
         for decimals in range(usual if chosen is None else chosen, _decimals_in(exact)):
@@ -131,6 +130,11 @@ class Wording:
     def special(self, column: Hashable, code: Any) -> str:
         """Return the words for a code that stands in a column of amounts."""
         return self._name_of(column, code) or f"no amount on record, only the code {float(code):g}"
+
+    def decimals(self, column: Hashable) -> int | None:
+        """Return how many decimals of a value the column's pattern shows, if it says."""
+        form = _FIELD.search(self.units.get(column, ""))
+        return _decimals(form) if form else None
 
     def _name_of(self, column: Hashable, value: Any) -> str | None:
         if column not in self.levels or not isinstance(value, Hashable):

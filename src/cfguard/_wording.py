@@ -1,6 +1,7 @@
 """Values, changes and lists in plain words that are safe to print."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from datetime import date
 from difflib import get_close_matches
 from typing import Any
 
@@ -40,6 +41,14 @@ def printable(text: Any) -> str:
 def column_in_words(column: Hashable) -> str:
     """Name a column for an applicant, as in "card debt"."""
     return printable(column.replace("_", " ")) if isinstance(column, str) else f"column {column}"
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def day_in_words(day: date) -> str:
+    return f"{day:%B} {day.day}, {day.year}"
 
 
 def count(number: int, noun: str) -> str:

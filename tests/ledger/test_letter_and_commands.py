@@ -152,7 +152,7 @@ def test_writing_commands_and_exit_codes(run, location, tmp_path):
     )
 
 
-@pytest.mark.parametrize("units", ["$", {"savings": None}, {"savings": "${:,.0f}"}])
+@pytest.mark.parametrize("units", ["$", {"savings": None}, {"savings": "${:.2e}"}])
 def test_faulty_units_are_refused(file_ledger, units):
     promise(file_ledger, people(10), people(50))
     with pytest.raises((TypeError, ValueError), match="units"):

@@ -184,7 +184,7 @@ def allowed_by(text):
             verb, name, is_open, goal, far = change.groups()
             end = "a" if name == "grade" else "0" if verb == "Lower" else "1e300"
             yield name, [goal, far or (end if is_open else goal)]
-        elif "not given" not in line:
+        elif not line.endswith(", as now"):
             name, values = line.split(": ")
             yield name, re.split(" or | to ", values.removeprefix("from "))
 

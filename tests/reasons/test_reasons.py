@@ -235,6 +235,14 @@ def test_two_faults_that_are_each_enough_are_both_given():
     reasons = model.reasons(pd.DataFrame({"a": [-2, -2], "b": [2, 0], "c": [-3, -3]}))
     assert reasons.groupby(level=0)["feature"].agg(set).tolist() == [{"a", "b"}, {"a"}]
     assert reasons["decisive"].tolist() == [False, False, True]
+    assert reasons.loc[0].set_index("feature")["kind"].to_dict() == {"a": "low", "b": "high"}
+
+
+def test_having_none_of_what_a_few_have_can_be_a_reason():
+    table, rng = normal_table(3000, "ab")
+    table["gains"] = np.where(rng.random(3000) < 0.05, rng.integers(5000, 9000, 3000), 0)
+    model = wrapped(DecisionTreeClassifier(), table, 1 * ((table["gains"] > 0) | (table["a"] > 1)))
+    assert "Gains: 0 (too low)" in set(model.reasons(table[:1].assign(a=0, gains=0))["text"])
 
 
 def test_someone_above_the_average_in_everything_still_gets_reasons():
@@ -272,6 +280,9 @@ def test_gaps_and_codes_are_stated_as_such_and_never_in_the_words_for_an_amount(
         "No income",
         "Income: 3,000 (too low)",
     ]
+    both = Wording(groups={"file": ["late", "income"]}, reasons={"file": "Weak file"})
+    texts = model.reasons(people[2:], wording=both)["text"]
+    assert texts.tolist() == ["Weak file (late: 0; income: not given)", "Weak file"]
 
 
 def test_a_group_is_one_reason_and_decides_as_one():
@@ -314,7 +325,7 @@ def test_dates_and_free_text_can_be_reasons():
     words = np.where(days % 4, "fine", "fraud")
     table = pd.DataFrame(
         {
-            "opened": pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D"),
+            "opened": pd.date_range("2020-01-01", periods=len(days), unit="ns"),
             "note": [f"{word} case{k}" for k, word in enumerate(words)],
         }
     )

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from cfguard._commitments.matching import rows_for
 from cfguard._commitments.terms import Terms, as_terms
 from cfguard._constraints.constraints import Constraints
 from cfguard._constraints.overview import overview
+from cfguard._estimators.notices import Refusals
 from cfguard._estimators.wrapper import Wrapper
 from cfguard._ledger import as_ledger, without_password
 from cfguard._ledger.failing_rows import naming_failing_rows
@@ -34,6 +37,7 @@ from cfguard._seeds import RandomState, as_seed
 from cfguard._tables.frames import as_frame, per_row
 from cfguard._tables.schema import schema_of
 from cfguard._tables.transform_marks import transform_marks
+from cfguard._templates.letters import writer
 from cfguard._times import When, as_time
 from cfguard._types import Estimator, Label, PerRow, SensitiveFeatures, Table
 from cfguard._validation import as_count, as_share
@@ -247,7 +251,7 @@ class RecourseClassifier(Wrapper):
             n_jobs=self.n_jobs,
             progress=progress,
         )
-        return advice.in_words(self.wording)
+        return advice.given_by(self.fingerprint_, self.wording)
 
     def reasons(self, X: Table, n: int = 4, *, wording: Wording | None = None) -> pd.DataFrame:
         """Give the principal reasons for each refusal among the rows of X.
@@ -347,6 +351,63 @@ class RecourseClassifier(Wrapper):
         ids.iloc[found] = _ledger.issue(ledger, batch, issued, "issued")
         return replace(
             advice, commitment_ids=ids, subject_ids=per_row(subject_ids, index, "subject_ids")
+        )
+
+    def notices(
+        self,
+        applicants: Advice | Table,
+        *,
+        subject_ids: PerRow | None = None,
+        n: int = 4,
+        format: Literal["text", "html"] = "text",
+        wording: Wording | None = None,
+        template: str | PathLike[str] | None = None,
+        as_of: When = None,
+    ) -> pd.Series:
+        """Write a notice for each refused person, with or without advice. Nothing is recorded.
+
+        Parameters
+        ----------
+        applicants : Advice or table
+            From `issue`, each notice has the reasons and any commitment. From `explain`, it has
+            the reasons and any advice, which promises nothing. From a table, only the reasons.
+        subject_ids : one ID per row, or None
+            To address people by, unless the advice is from `issue` and has its own.
+        n, wording
+            As in `reasons`.
+        format : {"text", "html"}
+        template : path or None
+            A Jinja template in UTF-8, in place of the built-in one. In HTML, values are escaped.
+        as_of : time, default now
+            The date of the notices.
+
+        Returns
+        -------
+        Series of text, under the index labels of the refused
+
+        Examples
+        --------
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+        >>> model = RecourseClassifier(LogisticRegression(), favorable_label=1).fit(X, y)
+        >>> "1. Savings: 10 (too low)" in model.notices(X)[1]
+        True
+        """
+        model, write = self._model(), writer("notice", format, template)
+        advice = applicants if isinstance(applicants, Advice) else None
+        if advice is not None and advice.fingerprint != self.fingerprint_:
+            raise ValueError(
+                "The advice is from another fit or threshold, so this model's reasons would not be "
+                "those for the refusals. Write the notices with the model that gave the advice."
+            )
+        if advice is not None and advice.subject_ids is not None:
+            subject_ids = advice.subject_ids
+        rows = model.require_schema().select(applicants if advice is None else advice.applicants)
+        subjects = None if subject_ids is None else Subjects.read(subject_ids, rows.index)
+        reasons = self.reasons(rows.reset_index(drop=True), n, wording=wording)
+        refused = np.flatnonzero(~model.accepts(rows, self.favorable_label) if len(rows) else [])
+        return Refusals(rows.index, refused, reasons, subjects, advice).notices(
+            write, as_wording(wording or self.wording), partial(self._open_ledger, "notices"), as_of
         )
 
     def decide(self, X: Table, *, subject_ids: PerRow, as_of: When = None) -> pd.DataFrame:

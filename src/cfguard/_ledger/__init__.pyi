@@ -3,6 +3,7 @@ from .errors import LedgerExistsError as LedgerExistsError
 from .errors import LedgerNotFoundError as LedgerNotFoundError
 from .errors import TamperedError as TamperedError
 from .handle import Ledger as Ledger
+from .letter_facts import letter_values as letter_values
 from .opening import as_ledger as as_ledger
 from .opening import without_password as without_password
 from .transactions import decide as decide

@@ -61,7 +61,7 @@ def commitments_frame(connection: sa.Connection, held: Records) -> pd.DataFrame:
     for _, part, regions in held.by_layout():
         kinds[part.index] = advice_kinds(regions.asked)
         for number, members in part.groupby("terms").indices.items():
-            caps = _caps(held.terms[number], regions.asked.iloc[members])
+            caps = caps_of(held.terms[number], regions.asked.iloc[members])
             rates[part.index[members]] = np.minimum(rates[part.index[members]], caps)
     return pd.DataFrame(
         {
@@ -99,7 +99,7 @@ def commitment(connection: sa.Connection, held: Records) -> Commitment:
     return Commitment(
         **{f.name: facts[f.name] for f in fields(Commitment) if f.name in facts},
         terms=terms,
-        most_promised=1.0 if region is None else float(_caps(terms, region.asked)[0]),
+        most_promised=1.0 if region is None else float(caps_of(terms, region.asked)[0]),
         favorable_label=layout and layout.favorable_label,
         region=region,
         withdrawal_reason=codec.loads(note) if note and facts["status"] == "withdrawn" else None,
@@ -181,7 +181,7 @@ def _history(
     return rows.assign(at=as_times(rows["at"]))
 
 
-def _caps(terms: Terms, asked: pd.DataFrame) -> np.ndarray:
+def caps_of(terms: Terms, asked: pd.DataFrame) -> np.ndarray:
     rule = terms.selection
     return rule.caps(asked) if isinstance(rule, ShareByKind) else np.ones(len(asked))
 

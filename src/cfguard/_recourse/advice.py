@@ -51,6 +51,8 @@ class Advice:
         The found rows as advised, with the columns, dtypes and index labels of X.
     commitment_ids, subject_ids : Series or None
         Set by `issue`.
+    fingerprint : str
+        The `fingerprint_` of the model that gave it.
     """
 
     status: pd.Series
@@ -67,6 +69,7 @@ class Advice:
     alternatives: tuple["Advice", ...] = ()
     commitment_ids: pd.Series | None = None
     subject_ids: pd.Series | None = None
+    fingerprint: str = ""
     _wording: Wording | None = None
 
     @classmethod
@@ -98,9 +101,9 @@ class Advice:
             _Probabilities(model, label),
         )
 
-    def in_words(self, wording: Wording | None) -> "Advice":
-        alternatives = tuple(replace(each, _wording=wording) for each in self.alternatives)
-        return replace(self, _wording=wording, alternatives=alternatives)
+    def given_by(self, fingerprint: str, wording: Wording | None) -> "Advice":
+        alternatives = tuple(each.given_by(fingerprint, wording) for each in self.alternatives)
+        return replace(self, fingerprint=fingerprint, _wording=wording, alternatives=alternatives)
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle holds the probabilities, and not the model that they would be asked of.
@@ -222,7 +225,7 @@ class Advice:
 
         A `wording` takes the place of the model's own. With neither, columns keep their names.
         """
-        worded = self if wording is None else self.in_words(as_wording(wording))
+        worded = self if wording is None else replace(self, _wording=as_wording(wording))
         return pd.Series(worded._sentences(len(self)), self.status.index, name="advice")
 
     def to_json(self, path: str | Path | None = None) -> str:
@@ -280,12 +283,16 @@ class Advice:
                     shown.append((label, sentences[row]))
         return shown
 
-    def _sentences(self, n_rows: int) -> list[str]:
-        describe = self._wording.change if self._wording else describe_change
-        steps: list[list[str]] = [[] for _ in range(n_rows)]
+    def steps(self, wording: Wording | None, n_rows: int | None = None) -> list[list[str]]:
+        describe = wording.change if wording else describe_change
+        steps: list[list[str]] = [[] for _ in range(len(self))[:n_rows]]
         for row, name, current, advised, _, follows in self._changes(n_rows):
             words = describe(name, current, advised)
             steps[row].append(f"which will {words}" if follows else words)
+        return steps
+
+    def _sentences(self, n_rows: int) -> list[str]:
+        steps = self.steps(self._wording, n_rows)
         return [
             "; ".join(words) or ": ".join(filter(None, (status.replace("_", " "), reason)))
             for words, status, reason in zip(steps, self.status, self.reason, strict=False)

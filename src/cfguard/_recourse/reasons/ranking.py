@@ -78,8 +78,9 @@ def _ways(swaps: Swaps, gains: np.ndarray, people: Columns) -> np.ndarray:
         if np.isfinite(factor.amounts).any():
             own = as_floats(people[factor.columns[0]])[:, None]
             helps = gains[:, swaps.starts[j] : swaps.starts[j + 1]].clip(min=0) * factor.shares
-            up, down = (
-                (helps * side).sum(1) for side in (factor.amounts > own, factor.amounts < own)
-            )
-            ways[:, j] = 1 * (up > 2 * down) - (down > 2 * up)
+            above, below = factor.amounts > own, factor.amounts < own
+            up, down = (helps * above).sum(axis=1), (helps * below).sum(axis=1)
+            # Where another fault hides the gains, an amount beyond all the others is still plain.
+            at_end = 1 * above.any(axis=1) - below.any(axis=1)
+            ways[:, j] = np.where(up + down > 0, 1 * (up > 2 * down) - (down > 2 * up), at_end)
     return ways

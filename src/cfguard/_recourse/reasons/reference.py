@@ -17,7 +17,7 @@ from cfguard._values import as_floats, as_python
 # typical value.
 N_PARTS = 32
 TYPICAL, N_PLACES = N_PARTS, N_PARTS + 1
-# An amount's parts share this many quantiles, since each costs a prediction for every person.
+# An amount has at most this many distinct values, since each costs a prediction for every person.
 N_QUANTILES = 8
 MOST_ROWS = 20_000
 # Of names, IDs and the like, only a value that this many people share is kept.
@@ -80,7 +80,10 @@ def _amounts(numbers: np.ndarray, special: Any) -> np.ndarray:
     numbers = np.sort(numbers)
     real = numbers[np.isfinite(numbers) & ~np.isin(numbers, special)]
     typical = real if len(real) else numbers
-    return np.r_[numbers[_middles(len(numbers), N_QUANTILES)], typical[len(typical) // 2]]
+    # Where most people share a value, such as 0, finer quantiles reach the few who don't.
+    cuts = (numbers[_middles(len(numbers), n)] for n in (N_PARTS, N_PARTS // 2, N_QUANTILES))
+    finest = next(parts for parts in cuts if len(np.unique(parts)) <= N_QUANTILES)
+    return np.r_[finest, typical[len(typical) // 2]]
 
 
 def _times(times: pd.Series) -> tuple[str, ...] | None:

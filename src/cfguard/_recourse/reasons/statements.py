@@ -15,7 +15,7 @@ from cfguard._recourse.reasons.factors import Factor, stem_of
 from cfguard._recourse.reasons.ranking import Ranked
 from cfguard._tables.columns import Columns
 from cfguard._values import as_objects, as_python
-from cfguard._wording import column_in_words, printable
+from cfguard._wording import capitalized, column_in_words, printable
 
 _BY_WAY: dict[int, Kind] = {1: "low", -1: "high", 0: "other"}
 
@@ -54,7 +54,7 @@ class Statements:
     def _state(self, factor: Factor, way: int, *values: Any) -> tuple[Any, Kind, str | None, str]:
         own = dict(zip(factor.columns, values, strict=True))
         kinds = {self._kind(name, value) for name, value in own.items()}
-        kind: Kind = _BY_WAY[way * self.of_refusal] if "other" in kinds else max(kinds)
+        kind = _BY_WAY[way * self.of_refusal] if "other" in kinds else max(kinds)
         if factor.columns == (factor.name,):
             value, words = as_python(values[0]), self._words(factor.name, values[0])
         elif set(factor.columns) == set(self.rules.groups.get(factor.columns[0], ())):
@@ -63,22 +63,18 @@ class Statements:
             value = {name: as_python(each) for name, each in own.items()}
             details = (f"{self.wording.label(n)}: {self._words(n, v)}" for n, v in own.items())
             words = "; ".join(details)
+
+        code = _pick(self.wording.codes.get(factor.name), kind, is_general=True)
         # "Income too low" would be untrue of an income that nobody knows.
         is_known = kind not in ("missing", "special")
         sentence = _pick(self.wording.reasons.get(factor.name), kind, is_general=is_known)
         if sentence is None or not self.of_refusal:
-            label = self.wording.label(factor.name)
-            sentence = f"{label[:1].upper()}{label[1:]}"
-            sentence += f" ({words})" if isinstance(value, dict) else f": {words}"
-            sentence += f" (too {kind})" if kind in ("low", "high") else ""
-        else:
-            sentence = printable(sentence).replace("{}", words)
-        return (
-            value,
-            kind,
-            _pick(self.wording.codes.get(factor.name), kind, is_general=True),
-            sentence,
-        )
+            label = capitalized(self.wording.label(factor.name))
+            text = f"{label} ({words})" if isinstance(value, dict) else f"{label}: {words}"
+            return value, kind, code, text + f" (too {kind})" * (kind in ("low", "high"))
+        if is_known and len(kinds) > 1 and "{}" not in sentence:  # a group with a gap or a code
+            sentence += " ({})"
+        return value, kind, code, printable(sentence).replace("{}", words)
 
     def _kind(self, column: Hashable, value: Any) -> Kind:
         if as_python(value) is None or is_no_answer(value):
@@ -98,16 +94,15 @@ class Statements:
     def _level(self, dummies: Mapping[Hashable, Any]) -> tuple[Hashable, str]:
         """Return the dummy that is set, and its words."""
         for name in (name for name, value in dummies.items() if as_python(value)):
-            level = str(name).removeprefix(stem_of(list(dummies)))
-            return name, self.wording.label(
-                name
-            ) if name in self.wording.labels else column_in_words(level)
+            if name in self.wording.labels:
+                return name, self.wording.label(name)
+            return name, column_in_words(str(name).removeprefix(stem_of(list(dummies))))
         return None, "other"
 
 
 def _scalars(values: Any) -> Any:
     # A float32 stays one, so that it is written with its own few digits.
-    return values if values.dtype == np.float32 else as_objects(values)
+    return values if values.dtype == np.float32 else as_objects(pd.Series(values))
 
 
 def _pick(given: ByKind | None, kind: Kind, *, is_general: bool) -> str | None:

@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 
 from cfguard._recourse.reasons.factors import Factor
-from cfguard._recourse.reasons.reference import N_PARTS, N_PLACES, N_QUANTILES, Reference
+from cfguard._recourse.reasons.reference import N_PARTS, N_PLACES, Reference
 from cfguard._tables.columns import Columns, frame_of
 
 CELLS_PER_CALL = 1_000_000
 # Each column costs time in every call, however few rows it has.
 FEWEST_ROWS_PER_CALL = 2000
+N_STAND_INS = 16
 NO_FACTOR = -1
 
 Ask = Callable[[pd.DataFrame], np.ndarray]
@@ -61,7 +62,7 @@ class Swaps:
 
     @cached_property
     def stand_ins(self) -> np.ndarray:
-        return self.shuffled(N_QUANTILES)
+        return self.shuffled(N_STAND_INS)
 
     def effects(self, people: Columns) -> Effects:
         pool = self.reference.below(people)
@@ -111,7 +112,7 @@ class Swaps:
                     alike[1 + j] = np.unique(codes, return_index=True)[1][codes]
         numbers = np.arange(len(alike))[:, None] * n_people + alike
         distinct, back = np.unique(numbers, return_inverse=True)
-        case, stand_in = np.indices((len(distinct), N_QUANTILES)).reshape(2, -1)
+        case, stand_in = np.indices((len(distinct), N_STAND_INS)).reshape(2, -1)
         owner, person = distinct[case] // n_people - 1, distinct[case] % n_people
 
         def rows(name: Hashable, part: slice) -> np.ndarray:
@@ -120,7 +121,7 @@ class Swaps:
             places = n_people + self.stand_ins[stand_in[part], j]
             return np.where(owner[part] == j, person[part], places)
 
-        scores = _in_calls(self.score, pool, len(case), rows).reshape(-1, N_QUANTILES)
+        scores = _in_calls(self.score, pool, len(case), rows).reshape(-1, N_STAND_INS)
         means = scores.mean(axis=1)[back].reshape(alike.shape)
         return np.asarray(means[0] - means[1:]).T
 

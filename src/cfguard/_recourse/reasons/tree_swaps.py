@@ -135,7 +135,7 @@ def _gains(
     """Return (people, swaps). `slots` has each factor's swap at each place, or else -1."""
     nodes, thresholds, rules, leads = forest.nodes, forest.thresholds, forest.rules, forest.leads
     gains = np.zeros((len(features), slots.max() + 1))
-    wanted = ((slots >= 0) << np.arange(len(at_places))).sum(axis=1)
+    wanted = ((slots >= 0) * (1 << np.arange(len(at_places)))).sum(axis=1)
     lefts = np.full(len(nodes), UNKNOWN)  # worked out on the first visit
     on_path = wanted.copy()  # the places that have gone the person's way so far
     branches = np.empty((forest.depth + N_PLACES + 1, 3), dtype=np.int64)
