@@ -10,6 +10,7 @@ PAGE = Path(__file__).with_name("reference.md")
 SECTIONS = {
     "Estimators": ("_estimators",),
     "Advice": ("_constraints", "_recourse", "metrics._quality"),
+    "Wording": ("_applicant_wording",),
     "Terms and the ledger": (
         "_commitments.terms",
         "_commitments.selection",

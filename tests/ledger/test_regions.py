@@ -11,7 +11,12 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PowerTransformer
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PowerTransformer,
+    StandardScaler,
+)
 
 from cfguard import (
     CommitmentClassifier,
@@ -228,6 +233,21 @@ def test_the_bounds_of_one_applicant_end_their_region(file_ledger):
     assert "at least 50 (up to 60)" in letter(file_ledger, 1)
     got = lender(file_ledger, 99).decide(people([70, 70]), subject_ids=[1, 2])
     assert got["reason"].tolist() == ["unverified", "override"]
+
+
+def test_a_debt_may_be_paid_off_though_nobody_had_none(file_ledger):
+    X, y = make_lending(1500)
+    X = X[["income", "card_debt"]].clip(lower=1000)
+    model = RecourseClassifier(
+        make_pipeline(StandardScaler(), LogisticRegression()),
+        favorable_label=1,
+        constraints=Constraints(immutable=["income"]),
+        ledger=file_ledger,
+    ).fit(X, y)
+    told = model.issue(X[:99], subject_ids=range(99)).counterfactuals
+    for debt, reason in [(-1, "unverified"), (0, "honored")]:
+        got = model.decide(told.assign(card_debt=debt), subject_ids=told.index)
+        assert set(got["reason"]) == {reason}
 
 
 def test_a_derived_column_may_be_whatever_its_inputs_give(file_ledger):

@@ -88,7 +88,9 @@ def _tolerance(rules: Rules, name: Hashable) -> Tolerance:
         )
     if not math.isnan(rules.spread(name).least):  # or else fit saw no value at all
         low, high = rules.spread(name).real_range
-        tolerance = replace(tolerance, low=low, high=high)
+        # A debt can be paid off, even if nobody at fit had none.
+        may_end = tolerance.better <= 0 < low <= rules.scale(name) and not rules.is_frozen(name)
+        tolerance = replace(tolerance, low=0.0 if may_end else low, high=high)
     return replace(
         tolerance,
         amount=_little(rules, name) if given is None else tolerance.amount,
