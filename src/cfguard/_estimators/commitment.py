@@ -1,7 +1,7 @@
 """The classifier that retrains so that its open commitments still hold."""
 
 import warnings
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,10 @@ from cfguard._ledger.opening import LedgerLike
 from cfguard._models.fitting import Training
 from cfguard._models.model import Model
 from cfguard._recourse.engine import Durability
-from cfguard._retraining.budget import AccuracyBudget
-from cfguard._retraining.report import BrokenCommitmentsWarning, RetrainReport, report_on
-from cfguard._retraining.strategies import Goal, Retraining
+from cfguard._retraining.report import BrokenCommitmentsWarning, RetrainReport
+from cfguard._retraining.retraining import Budget, Goal, Retraining, Strategy
+from cfguard._retraining.strategies import BUILT_IN, augment
+from cfguard._retraining.summary import report_on
 from cfguard._seeds import RandomState, as_seed
 from cfguard._tables.frames import as_frame
 from cfguard._tables.schema import Schema, schema_of
@@ -44,29 +45,43 @@ class CommitmentClassifier(RecourseClassifier):
         As in `RecourseClassifier`.
     column_map : ColumnMap or None
         How to apply commitments that were issued before columns were renamed or added.
-    strategy : {"adaptive", "augment"}
-        "adaptive" adds weight where commitments and their regions fall short, and refits until
-        they hold. "augment" is Ferrario and Loi's method: one fit, with each advised point added
-        once. It has no target and no budget.
+    strategy : "adaptive", "augment" or callable
+        "adaptive" makes the least change to the plain fit's decisions under which the commitments
+        hold. "augment" is Ferrario and Loi's method: one fit, with each advised point added once,
+        and no target or budget. To write your own, see `cfguard.retraining.Retraining`.
     target_honor_rate : float
-        The share of commitments to honor at the advised point. Regions aim at 1.5 points less.
+        The share of commitments to honor at the advised point. Regions aim at one point less.
+    max_decision_change : float or None
+        The most that keeping promises may newly approve, and the most that it may newly refuse, as
+        shares of new applicants and against the plain fit. None for no limit.
     max_accuracy_loss : float or None
-        The most accuracy to give up against the plain fit. It is measured on the training rows or,
-        for a model that overfits them, on held-out folds, with one standard error's allowance.
+        A second limit: the most accuracy to give up against the plain fit.
     max_refits : int
+        The most models to try after the plain fit.
     rebalance : bool
-        Weight up the other classes, so that the added rows leave the class shares as they were.
+        Where rows are added, weight up the other classes so that the class shares stay the same.
 
     Attributes
     ----------
     estimator_ : the fitted classifier that makes every prediction
+        An ordinary model of the wrapped kind, which needs no cfguard.
     plain_estimator_ : the fit on the same data without commitments
+        Its probabilities are undistorted, and so the ones to price by.
     retrain_report_ : RetrainReport
 
     Warns
     -----
     BrokenCommitmentsWarning
-        If a budget stops `fit` short of `target_honor_rate`. The best fit within it is kept.
+        If a budget stops `fit` short of its target. The best model within it is kept, and `decide`
+        keeps the other promises.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> model = CommitmentClassifier(LogisticRegression(), favorable_label=1, threshold=0.9)
+    >>> model.fit(X, y).retrain_report_
+    No open commitments: the model is the plain fit.
     """
 
     def __init__(
@@ -83,9 +98,10 @@ class CommitmentClassifier(RecourseClassifier):
         wording: Wording | None = None,
         n_jobs: int | None = None,
         random_state: RandomState = None,
-        strategy: Literal["adaptive", "augment"] = "adaptive",
+        strategy: Literal["adaptive", "augment"] | Strategy = "adaptive",
         target_honor_rate: float = 0.99,
-        max_accuracy_loss: float | None = 0.02,
+        max_decision_change: float | None = 0.02,
+        max_accuracy_loss: float | None = None,
         max_refits: int = 8,
         rebalance: bool = False,
     ) -> None:
@@ -104,6 +120,7 @@ class CommitmentClassifier(RecourseClassifier):
         )
         self.strategy = strategy
         self.target_honor_rate = target_honor_rate
+        self.max_decision_change = max_decision_change
         self.max_accuracy_loss = max_accuracy_loss
         self.max_refits = max_refits
         self.rebalance = rebalance
@@ -116,26 +133,30 @@ class CommitmentClassifier(RecourseClassifier):
         sample_weight: PerRow | None = None,
         *,
         as_of: When = None,
+        holdout: tuple[Table, PerRow] | None = None,
         **params: Any,
     ) -> Self:
         """Fit on X and y so that the commitments in force at `as_of` (default: now) hold.
 
-        The ledger is only read. If `fit` raises, the model stays as it was.
+        The ledger is only read. If `fit` raises, the model stays as it was. `holdout` is a pair of
+        recent rows and outcomes that are not in X, on which to measure the budgets and the report.
         """
-        goal, seed = self._goal(), as_seed(self.random_state)
+        strategy, goal, seed = self._strategy(), self._goal(), as_seed(self.random_state)
         training = self._checked_training(X, y, sample_weight, as_of, params)
         owed = None if self.ledger is None else as_ledger(self.ledger).in_force(as_of)
         schema = schema_of(X)
         rows = self._rows_of(owed, X, schema) if owed else None
         model = plain = self._fit_plain(training, schema)
         if rows:
+            self._require_promises_to_suit(plain, rows, training.labels)
             with plain.explaining_what_is_missing():
-                model, report = self._retrain(plain, training, rows, goal, seed)
+                run = Retraining(plain, training, rows, goal, holdout, seed)
+                model, report = self._retrain(run, strategy)
         else:
             state = () if owed is None else (owed.as_of, owed.head)
-            report = RetrainReport(self.strategy, "no commitments", *state)
+            report = RetrainReport(_name_of(strategy), "no commitments", *state)
         # Advice that only the retrained model accepts would push its boundary out in every round.
-        self._settle(model, plain if self.strategy == "adaptive" else model, training, seed)
+        self._settle(model, model if strategy is augment else plain, training, seed)
         self.plain_estimator_ = plain.estimator
         self.retrain_report_ = report
         return self
@@ -151,8 +172,10 @@ class CommitmentClassifier(RecourseClassifier):
         rows.require_columns()
         return rows
 
-    def _require_the_promised_label(self, owed: Commitments, y: np.ndarray) -> None:
-        promised = [cohort.favorable_label for cohort in owed.cohorts]
+    def _require_promises_to_suit(self, plain: Model, rows: CommitmentRows, y: np.ndarray) -> None:
+        plain.require_arguments((), "Retraining for commitments")
+        rows.require_labels(plain)
+        promised = [cohort.favorable_label for cohort in rows.commitments.cohorts]
         wanted = self.favorable_label
         if wanted is not None and wanted not in promised and len(pd.unique(y)) == 2:
             raise ValueError(
@@ -161,42 +184,52 @@ class CommitmentClassifier(RecourseClassifier):
                 "favorable_label, or give this model a ledger of its own."
             )
 
-    def _retrain(
-        self, plain: Model, training: Training, rows: CommitmentRows, goal: Goal, seed: int
-    ) -> tuple[Model, RetrainReport]:
-        plain.require_arguments((), "Retraining for commitments")
-        rows.require_labels(plain)
-        self._require_the_promised_label(rows.commitments, training.labels)
-        budget = AccuracyBudget(plain, training, seed)
-        run = Retraining(plain, training, rows, budget, goal, np.random.default_rng(seed))
-        stopped_by = run.augment() if self.strategy == "augment" else run.adapt()
-        immutable = getattr(self.constraints, "immutable", ())
-        report = report_on(
-            run,
-            strategy=self.strategy,
-            stopped_by=stopped_by,
-            y=training.labels,
-            immutable=immutable,
-        )
-        if self.strategy == "adaptive" and report.rate < goal.honor_rate:
-            limit = report.stopped_by
-            warnings.warn(
-                f"The retrained model breaks {len(report.broken):,} of {report.n_commitments:,} "
-                f"open commitments, because {limit}={getattr(self, limit)} stopped it short of "
-                f"target_honor_rate={goal.honor_rate}. See retrain_report_.broken. Raise {limit}, "
-                "or let decide() keep those promises.",
-                BrokenCommitmentsWarning,
-                stacklevel=4,
+    def _retrain(self, run: Retraining, strategy: Strategy) -> tuple[Model, RetrainReport]:
+        chosen = strategy(run)
+        if chosen is not None and chosen not in run.attempts:
+            raise TypeError(
+                f"A strategy returns None or one of its attempts, not a {type(chosen).__name__}. "
+                "Hand each model to retraining.attempt()."
             )
-        return run.model, report
+        kept = chosen or run.best
+        stopped_by = "strategy" if chosen else run.stopped_by
+        immutable = getattr(self.constraints, "immutable", ())
+        report = report_on(run, kept, _name_of(strategy), stopped_by, immutable)
+        breaks_points = kept.rate < run.goal.honor_rate
+        if not chosen and (breaks_points or stopped_by in get_args(Budget)):
+            warnings.warn(self._shortfall(report), BrokenCommitmentsWarning, stacklevel=4)
+        return run.plain.holding(kept.estimator), report
+
+    def _shortfall(self, report: RetrainReport) -> str:
+        cause = report.stopped_by
+        return (
+            f"The retrained model breaks {len(report.broken):,} of {report.n_commitments:,} open "
+            f"commitments, and refuses {1 - report.region_rate:.1%} of likely returns, because "
+            f"{cause}={report.strategy if cause == 'strategy' else getattr(self, cause)} stopped "
+            f"it short of target_honor_rate={self.target_honor_rate}. decide() still keeps those "
+            "promises. retrain_report_.budgets shows what keeping them in the model would take."
+        )
+
+    def _strategy(self) -> Strategy:
+        strategy = BUILT_IN.get(self.strategy) if isinstance(self.strategy, str) else self.strategy
+        if not callable(strategy):
+            raise ValueError(
+                f"strategy must be 'adaptive', 'augment' or a callable, not {self.strategy!r}."
+            )
+        return strategy
 
     def _goal(self) -> Goal:
-        if self.strategy not in ("adaptive", "augment"):
-            raise ValueError(f"strategy must be 'adaptive' or 'augment', not {self.strategy!r}.")
-        loss = self.max_accuracy_loss
+        def limit(name: Budget) -> float | None:
+            return None if getattr(self, name) is None else as_share(getattr(self, name), name)
+
         return Goal(
             as_share(self.target_honor_rate, "target_honor_rate"),
-            None if loss is None else as_share(loss, "max_accuracy_loss"),
+            limit("max_decision_change"),
+            limit("max_accuracy_loss"),
             as_count(self.max_refits, "max_refits", least=0),
             as_flag(self.rebalance, "rebalance"),
         )
+
+
+def _name_of(strategy: Strategy) -> str:
+    return getattr(strategy, "__name__", type(strategy).__name__)

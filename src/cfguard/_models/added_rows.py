@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from cfguard._models.fitting import Training, fresh_copy, with_splits_for
-from cfguard._tables.frames import as_frame, container_of, copy_of, take_rows
+from cfguard._tables.frames import as_frame, container_of, take_rows
 from cfguard._tables.schema import Column, Schema
 from cfguard._values import as_floats
 
@@ -33,20 +32,12 @@ MAX_GROWTH = 3  # repetition adds at most this many rows per real row, or one pe
 
 @dataclass(frozen=True)
 class Added:
-    """Rows to train on beside the real ones. A weight of 1 is that of an average real row.
-
-    `counterweight` is a share of the added weight, which is spread over the real rows that the
-    plain fit rightly refuses. It keeps the approvals from spilling over to them.
-    """
+    """Rows to train on beside the real ones. A weight of 1 is that of an average real row."""
 
     X: Any
     y: np.ndarray
     weights: np.ndarray
     rebalance: bool = False
-    counterweight: float = 0.0
-
-    def scaled(self, factor: float) -> "Added":
-        return replace(self, weights=self.weights * factor)
 
 
 def takes_weights(classifier: Any) -> bool:
@@ -62,15 +53,11 @@ def takes_weights(classifier: Any) -> bool:
 def prepare_classifier(fitted: Any, training: Training) -> Callable[[Added], Any]:
     """Return a function that fits the classifier anew, on the real and the added rows."""
     y = training.labels
-    is_right = cache(lambda: np.ravel(fitted.predict(copy_of(training.X))) == y)
 
     def refit(added: Added) -> Any:
         emphasis = np.ones(len(y))
         if added.rebalance:
             emphasis = _restoring_shares(y, training.params.get("sample_weight"), added)
-        elif added.counterweight:
-            firm = is_right() & ~pd.Series(y).isin(set(added.y)).to_numpy()
-            emphasis += firm * added.counterweight * added.weights.sum() / max(firm.sum(), 1)
         return _fit(fitted, training, added, np.concatenate([emphasis, added.weights]))
 
     return refit

@@ -19,10 +19,8 @@ from cfguard._models.inputs import feature_names, groups_asked_for, predict_para
 from cfguard._models.nesting import (
     OwnWrapper,
     deciding_wrapper,
-    is_scorecard,
     layers,
     library_of,
-    members,
     wrapper_in,
 )
 from cfguard._models.parts import Cutoff, ModelParts, Threshold
@@ -93,11 +91,9 @@ class Model:
         return ModelParts.of(self.estimator, self.threshold, through_calibration=True)
 
     @property
-    def refits_linearly(self) -> bool:
-        """Whether added rows move one linear boundary. They move a scorecard's bins too."""
-        is_single = len(members(self.parts.classifier)) <= 1
-        rebins = any(map(is_scorecard, layers(self.estimator)))
-        return is_single and not rebins and hasattr(self.inner_parts.classifier, "coef_")
+    def is_linear(self) -> bool:
+        """Whether it is a linear model of its preprocessed rows, as a scorecard is too."""
+        return hasattr(self.inner_parts.classifier, "coef_")
 
     @property
     def has_probabilities(self) -> bool:

@@ -12,16 +12,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from cfguard._models.added_rows import Added, prepare_classifier
 from cfguard._models.fitting import Training, fresh_copy, routing_is_on
-from cfguard._models.nesting import COMMITTEES, THRESHOLDERS, OwnWrapper, is_search, members
+from cfguard._models.nesting import COMMITTEES, is_search, members
 from cfguard._models.parts import ModelParts
+from cfguard._models.replacing import is_fixed, with_members
 from cfguard._tables.frames import copy_of
 
 Refit = Callable[[Added], Any]
@@ -32,7 +30,7 @@ def prepare_refit(fitted: Any, training: Training) -> Refit | None:
 
     `training` is what `fitted` came from. Neither is ever changed.
     """
-    if isinstance(fitted, FrozenEstimator) or _is_prefit(fitted):
+    if is_fixed(fitted):
         return None
     if isinstance(fitted, Pipeline):
         return _prepare_pipeline(fitted, training)
@@ -51,7 +49,7 @@ def prepare_refit(fitted: Any, training: Training) -> Refit | None:
             refit(replace(added, y=_relabel(added.y, fitted, member))) if refit else member
             for (_, member), refit in zip(inside, refits, strict=True)
         ]
-        return _with_members(fitted, renewed)
+        return with_members(fitted, renewed)
 
     return refit_members
 
@@ -87,28 +85,6 @@ def _prepare_pipeline(fitted: Pipeline, training: Training) -> Refit | None:
         return renewed
 
     return refit_pipeline
-
-
-def _is_prefit(fitted: Any) -> bool:
-    cv = getattr(fitted, "cv", None)
-    return isinstance(cv, str) and cv == "prefit"
-
-
-def _with_members(fitted: Any, refitted: list[Any]) -> Any:
-    renewed = copy(fitted)
-    if is_search(fitted):
-        (renewed.best_estimator_,) = refitted
-    elif isinstance(fitted, (OwnWrapper, *THRESHOLDERS)):
-        (renewed.estimator_,) = refitted
-    elif isinstance(fitted, CalibratedClassifierCV):
-        renewed.calibrated_classifiers_ = [copy(pair) for pair in fitted.calibrated_classifiers_]
-        for pair, member in zip(renewed.calibrated_classifiers_, refitted, strict=True):
-            pair.estimator = member
-    else:
-        by_name = dict(zip(dict(members(fitted)), refitted, strict=True))
-        renewed.estimators_ = refitted
-        renewed.named_estimators_ = Bunch(**{**fitted.named_estimators_, **by_name})
-    return renewed
 
 
 def _training_of(name: str, member: Any, parent: Any, training: Training) -> Training:

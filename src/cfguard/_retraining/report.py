@@ -1,27 +1,28 @@
 """What a retraining did: promises kept, and at what price."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from datetime import datetime
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from cfguard._commitments.cohorts import Commitments
-from cfguard._commitments.honoring import GroupBy, HonorRates, facts_of, grouped, measure, people_of
-from cfguard._models.added_rows import Added
-from cfguard._retraining.strategies import Retraining, Stop
+from cfguard._commitments.honoring import GroupBy, HonorRates, grouped
 from cfguard._tables.groups import Bands
 from cfguard._tables.plain_state import PlainState
-from cfguard._wording import count, printable
+from cfguard._wording import count, printable, shorten
 
-_COLUMNS = [
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COLUMNS = [
     "commitment_id", "advice", "honored_before", "honored", "region_rate_before", "region_rate",
     "certainty_before", "certainty",
 ]  # fmt: skip
 _SHOWN = 10
+_SCORES = ["auc", "brier_score"]  # figures that are no shares
 
 
 class BrokenCommitmentsWarning(UserWarning):
@@ -37,35 +38,42 @@ class RetrainReport(HonorRates, PlainState):
 
     Attributes
     ----------
+    newly_approved, newly_refused : float
+        The shares of applicants whose decision differs from the plain fit's.
+    refit_noise : float
+        How much of either share a refit causes without any commitment, if that was allowed for.
+    estimated_on : "training rows", "look-alikes" or "holdout rows"
     commitments : DataFrame
         One row per open commitment: its kind of advice and, before and after, whether it is
         honored, the share of its region that is, and the model's score at it (`certainty`).
     history : DataFrame
-        One row per fit, the plain one first.
+        One row per model that was tried, the plain fit first.
     class_balance : DataFrame
-        Each class's share of the training weight, without and with the added rows.
+        Each class's share of the training weight, without and with any added rows.
     stopped_by : str
-    n_refits, n_holdout_fits : int
-        Fits with added rows, and further fits that served only to estimate the accuracy loss.
     as_of, ledger_head
         The time that the ledger was read for, and the hash of its last event.
     """
 
     strategy: str
-    stopped_by: Stop
+    stopped_by: str
     as_of: datetime | None = None
     ledger_head: str | None = None
     n_refits: int = 0
-    n_holdout_fits: int = 0
+    newly_approved: float = 0.0
+    newly_refused: float = 0.0
+    refit_noise: float = 0.0
     accuracy_before: float = np.nan
+    accuracy: float = np.nan
     accuracy_loss: float = 0.0
-    accuracy_loss_error: float = 0.0
     approval_rate_before: float = np.nan
     approval_rate: float = np.nan
     estimated_on: str | None = None
-    commitments: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=_COLUMNS))
+    commitments: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
     history: pd.DataFrame = field(default_factory=pd.DataFrame)
     class_balance: pd.DataFrame = field(default_factory=pd.DataFrame)
+    _figures: pd.DataFrame = field(default_factory=pd.DataFrame)
+    _groups: pd.DataFrame = field(default_factory=pd.DataFrame)  # decisions by column and group
     _people: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
@@ -77,8 +85,14 @@ class RetrainReport(HonorRates, PlainState):
         return float(self.commitments["region_rate_before"].mean())
 
     @property
-    def accuracy(self) -> float:
-        return self.accuracy_before - self.accuracy_loss
+    def budgets(self) -> pd.DataFrame:
+        """What each `max_decision_change` would buy: the tried models that no cheaper one beats."""
+        if self.history.empty:
+            return pd.DataFrame()
+        tried = self.history.sort_values("decision_change", kind="stable")
+        merit = tried.groupby(["honor_rate", "region_rate"]).ngroup()
+        worthwhile = tried[(merit > merit.cummax().shift(fill_value=-1)) | tried["kept"]]
+        return worthwhile.set_index("decision_change").rename_axis("max_decision_change")
 
     def by(self, columns: GroupBy, *, bands: Bands | None = None) -> pd.DataFrame:
         """Honor rates by "advice", immutable columns or recorded groups. Amounts are banded."""
@@ -89,47 +103,87 @@ class RetrainReport(HonorRates, PlainState):
             region_rate=("region_rate", "mean"),
         )
 
+    def decisions_by(self, column: Hashable) -> pd.DataFrame:
+        """Who is newly approved and refused, by an immutable column or a further one of holdout."""
+        if column not in (known := self._grouped_columns()):
+            raise ValueError(
+                f"Decisions were not counted by {column!r}, only by {shorten(known) or 'nothing'}. "
+                "Make it an immutable column, or add it to the rows of fit(..., holdout=(X, y))."
+            )
+        rows = self._groups[self._groups["column"] == column]
+        return rows.drop(columns="column").set_index("group").rename_axis(column)
+
     def to_frame(self) -> pd.DataFrame:
-        """The headline figures of the plain fit and of the retrained model."""
-        figures = {
-            "honor_rate": (self.rate_before, self.rate),
-            "region_rate": (self.region_rate_before, self.region_rate),
-            "accuracy": (self.accuracy_before, self.accuracy),
-            "approval_rate": (self.approval_rate_before, self.approval_rate),
-        }
-        frame = pd.DataFrame.from_dict(figures, orient="index", columns=["plain", "retrained"])
+        """The plain fit beside the retrained model. Bad rates are among those approved."""
+        frame = self._figures.reindex(columns=["plain", "retrained"])
         return frame.assign(change=frame["retrained"] - frame["plain"])
+
+    def plot(self) -> "Figure":
+        """Draw `budgets`: what each one buys, and what it costs."""
+        from matplotlib import pyplot, ticker
+
+        if not self.n_commitments:
+            raise ValueError("No commitments were open, so there are no budgets to compare.")
+        budgets = self.budgets
+        figure, axes = pyplot.subplots(1, 3, figsize=(11, 3.4), sharex=True, layout="constrained")
+        panels = {
+            "Commitments honored": {"honor_rate": "at the point", "region_rate": "across regions"},
+            "Decisions changed": {
+                "newly_approved": "newly approved",
+                "newly_refused": "newly refused",
+            },
+            "Bad rate among the approved": {"bad_rate": "bad rate"},
+        }
+        for ax, (title, lines) in zip(axes, panels.items(), strict=True):
+            for column, label in lines.items():
+                ax.plot(budgets.index, budgets[column], "o-", ms=4, label=label)
+            ax.axvline(budgets.index[budgets["kept"]][0], color="gray", ls=":", label="this model")
+            ax.set(title=title, xlabel="max_decision_change")
+            ax.xaxis.set_major_formatter(ticker.PercentFormatter(1))
+            ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+            ax.legend(frameon=False)
+        return figure
 
     def __repr__(self) -> str:
         tables = (f"{title}\n{table.to_string()}" for title, table in self._tables())
-        return "\n\n".join([self._headline(), *tables, *self._notes()])
+        return "\n\n".join(filter(None, [self._headline(), *tables, "\n".join(self._notes())]))
 
     def _repr_html_(self) -> str:
         tables = (f"<h4>{escape(title)}</h4>{t.to_html(border=0)}" for title, t in self._tables())
         notes = (f"<p><small>{escape(note)}</small></p>" for note in self._notes())
         return "".join([f"<p><b>{escape(self._headline())}</b></p>", *tables, *notes])
 
+    def _grouped_columns(self) -> list[Hashable]:
+        return list(dict.fromkeys(self._groups.get("column", ())))
+
     def _headline(self) -> str:
         if not self.n_commitments:
             return "No open commitments: the model is the plain fit."
+        broken = len(self.broken)
         return (
-            f"Honors {self.n_commitments - len(self.broken):,} of {self.n_commitments:,} open "
-            f"commitments after {count(self.n_refits, 'refit')} "
-            f"(strategy: {self.strategy}; stopped by: {self.stopped_by})."
+            f"Honors {self.n_commitments - broken:,} of {count(self.n_commitments, 'open commitment')}"
+            f"{', and leaves the rest to decide()' * bool(broken)}. It newly approves "
+            f"{self.newly_approved:.1%} of applicants, and newly refuses {self.newly_refused:.1%} "
+            f"(strategy: {printable(self.strategy)}; stopped by: {self.stopped_by})."
         )
 
     def _tables(self) -> list[tuple[str, pd.DataFrame]]:
         if not self.n_commitments:
             return []
-        overall = _percent(self.to_frame())
-        overall["change"] = self.to_frame()["change"].map("{:+.1%}".format)
-        tables = [("Against the plain fit", overall)]
+        figures = self.to_frame()
+        overall = _percent(figures).assign(change=figures["change"].map("{:+.1%}".format))
+        overall.loc[_SCORES] = figures.loc[_SCORES].map("{:.4f}".format)
+        budgets = _percent(self.budgets.drop(columns="accuracy_loss"))
+        tables = [
+            ("Against the plain fit", overall),
+            ("What other budgets would buy", budgets.rename(index="{:.2%}".format)),
+        ]
+        by_group = (self.decisions_by(name) for name in self._grouped_columns())
+        for table in sorted(by_group, key=len)[:2]:
+            tables.append((f"Decisions by {printable(table.index.name)}", _listed(table)))
         few_levels = [name for name, values in self._people.items() if 1 < values.nunique() <= 6]
-        for name in [*few_levels[:3], "advice"]:
-            rates = self.by(name).nlargest(_SHOWN, "n").rename(index=printable)
-            title = "By kind of advice, the most common" if name == "advice" else f"By {name}"
-            tables.append((printable(title), _percent(rates).rename_axis(None)))
-        tables.append(("Class balance", _percent(self.class_balance.rename(index=printable))))
+        for name in [*few_levels[:2], "advice"]:
+            tables.append((f"Honored by {printable(name)}", _listed(self.by(name))))
         if len(broken := self.broken):
             shown = broken.head(_SHOWN).set_index("commitment_id")[["advice", "certainty"]]
             shown = shown.assign(advice=shown["advice"].map(printable)).round(3)
@@ -138,70 +192,26 @@ class RetrainReport(HonorRates, PlainState):
 
     def _notes(self) -> list[str]:
         notes = []
-        if self.estimated_on:
+        if self.estimated_on == "look-alikes":
             notes.append(
-                f"Accuracy and approvals were measured on {self.estimated_on} rows; the change in "
-                f"accuracy has a standard error of {self.accuracy_loss_error:.1%}."
+                "Measured on look-alikes of the training rows, which flatter both models' AUC and "
+                "bad rate. For real figures, pass fit(..., holdout=(X, y))."
+            )
+        elif self.estimated_on:
+            notes.append(f"Measured on {self.estimated_on}.")
+        if self.refit_noise:
+            notes.append(
+                f"A refit of this model flips {self.refit_noise:.1%} of decisions each way without "
+                "any commitment. That does not count against max_decision_change."
             )
         if self.as_of:
             notes.append(f"Ledger as of {self.as_of:%Y-%m-%d %H:%M %Z}, head {self.ledger_head}.")
-        return ["\n".join(notes)] if notes else []
+        return notes
 
 
-def report_on(
-    run: Retraining, *, strategy: str, stopped_by: Stop, y: Any, immutable: Iterable[Hashable]
-) -> RetrainReport:
-    owed, commitments = run.owed, run.owed.commitments
-    before, after = measure(owed, run.plain, run.model)
-    outcomes = pd.concat([facts_of(commitments), before.add_suffix("_before"), after], axis=1)
-    compared, favorable = run.attempts[run.kept].comparison, owed.labels[-1]
-    return RetrainReport(
-        strategy=strategy,
-        stopped_by=stopped_by,
-        as_of=commitments.as_of,
-        ledger_head=commitments.head,
-        n_refits=len(run.attempts) - 1,
-        n_holdout_fits=run.budget.extra_fits,
-        accuracy_before=compared.share(compared.plain == compared.actual),
-        accuracy_loss=compared.loss,
-        accuracy_loss_error=compared.standard_error,
-        approval_rate_before=compared.share(compared.plain == favorable),
-        approval_rate=compared.share(compared.retrained == favorable),
-        estimated_on=compared.rows,
-        commitments=outcomes[_COLUMNS],
-        history=_history(run),
-        class_balance=_class_balance(y, run.added),
-        _people=_groups_only(commitments, set(immutable)),
-    )
-
-
-def _history(run: Retraining) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "honor_rate": attempt.rate,
-            "region_rate": attempt.region_rate,
-            "accuracy_loss": attempt.comparison.loss,
-            "added_weight": attempt.added_weight,
-            "kept": position == run.kept,
-        }
-        for position, attempt in enumerate(run.attempts)
-    ).rename_axis("refit")
-
-
-def _class_balance(y: Any, added: Added | None) -> pd.DataFrame:
-    real = pd.Series(np.asarray(y).ravel()).value_counts().sort_index().rename_axis(None)
-    trained = real.astype(float)
-    if added and not added.rebalance:
-        extra = np.array([added.weights[added.y == label].sum() for label in real.index])
-        others = real * (extra == 0)
-        trained += extra + added.counterweight * extra.sum() * others / max(others.sum(), 1)
-    return pd.DataFrame({"plain": real / real.sum(), "retrained": trained / trained.sum()})
-
-
-def _groups_only(commitments: Commitments, immutable: set[Hashable]) -> pd.DataFrame:
-    people = people_of(commitments)
-    recorded = {name for cohort in commitments.cohorts for name in cohort.groups}
-    return people[[name for name in people if name in recorded | immutable]]
+def _listed(groups: pd.DataFrame) -> pd.DataFrame:
+    largest = groups.nlargest(_SHOWN, "n") if len(groups) > _SHOWN else groups
+    return _percent(largest.rename(index=printable)).rename_axis(None)
 
 
 def _percent(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,74 @@
+"""A fitted model whose decisions follow one score that can be edited."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from cfguard._models.further_trees import FurtherTrees, can_boost_on
+from cfguard._models.model import Model
+from cfguard._models.readers import TOLERANCE
+from cfguard._models.replacing import has_one_classifier, with_layer
+from cfguard._models.weights import Weights, weights_of
+from cfguard._tables.labels import favorable_index
+
+
+@dataclass(frozen=True)
+class Editor:
+    """Reads rows as features and margins, and builds the edited model.
+
+    A margin is the score's distance past the cut-off, towards the favorable label. With `weights`,
+    it moves by `features @ change` when they change. Without, features are the classifier's input.
+    """
+
+    model: Model
+    fit_params: Mapping[str, Any]
+    weights: Weights | None
+    sign: int  # 1 if the second class is the favorable one, else -1
+    cutoff: float = 0.0
+    real_features: Any = None
+    real_margins: Any = None
+
+    @classmethod
+    def of(
+        cls, model: Model, label: Any, real: pd.DataFrame, fit_params: Mapping[str, Any]
+    ) -> "Editor | None":
+        """Return None unless `predict` accepts just the real rows from some score on.
+
+        The cut-off is the least score that it does accept, whatever thresholds and calibration lie
+        between the score and the decision.
+        """
+        if len(np.asarray(model.classes)) != 2 or not has_one_classifier(model.estimator):
+            return None
+        weights = weights_of(model.inner_parts.classifier)
+        if weights is None and not can_boost_on(model.inner_parts.classifier):
+            return None
+        editor = cls(model, fit_params, weights, 2 * favorable_index(model.classes, label) - 1)
+        (features, scores), accepted = editor.read(real), model.accepts(real, label)
+        if not accepted.any():
+            return None
+        cutoff = float(scores[accepted].min())
+        if scores[~accepted].max(initial=-np.inf) > cutoff + TOLERANCE * scores.std():
+            return None
+        return replace(editor, cutoff=cutoff, real_features=features, real_margins=scores - cutoff)
+
+    @property
+    def edits(self) -> Literal["coefficients", "leaves", "further trees"]:
+        return "further trees" if self.weights is None else self.weights.kind
+
+    def read(self, rows: pd.DataFrame) -> tuple[Any, np.ndarray]:
+        received = self.model.transform(rows)
+        if self.weights is None:
+            scores = self.model.inner_parts.classifier.decision_function(received)
+            return np.asarray(received, dtype=float), self.sign * scores - self.cutoff
+        features = self.sign * self.weights.features(received)
+        return features, features @ self.weights.values - self.cutoff
+
+    def further_trees(self, features: np.ndarray) -> FurtherTrees:
+        return FurtherTrees(self.model.inner_parts.classifier, features)
+
+    def model_with(self, classifier: Any) -> Any:
+        old = self.model.inner_parts.classifier
+        return with_layer(self.model.estimator, old, classifier, self.fit_params)

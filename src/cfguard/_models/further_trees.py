@@ -1,0 +1,86 @@
+"""Shifting the scores of scikit-learn's histogram boosting, by boosting on with `warm_start`.
+
+Its leaves can't be set in any public way, so the shift has to be learned as further trees. Each row
+is trained on twice, once with each label. The two weights make a soft label, whose loss is least at
+the wanted shift.
+"""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+TREES_PER_STEP = 6
+LEARNING_RATE = 0.5
+LARGEST_STEP = 1.5  # in log-odds; a Newton step towards a further aim overshoots it
+_WARM = {"warm_start": True, "early_stopping": False, "class_weight": None, "verbose": 0}
+_UNLIMITED = dict.fromkeys(("max_leaf_nodes", "max_depth", "monotonic_cst", "interaction_cst"))
+
+
+def can_boost_on(classifier: Any) -> bool:
+    # A further fit would number native categories anew, and so misread the old trees.
+    is_boosting = isinstance(classifier, HistGradientBoostingClassifier)
+    return is_boosting and classifier.is_categorical_ is None
+
+
+class FurtherTrees:
+    """A two-class model, and a copy of it that gains trees to shift its log-odds on some rows."""
+
+    def __init__(self, plain: HistGradientBoostingClassifier, rows: np.ndarray) -> None:
+        self._plain = plain
+        rounded = np.column_stack([_few_values(column, plain.max_bins) for column in rows.T])
+        self._rows = self._named(rounded)
+        self._twice = self._named(np.vstack([rounded, rounded]))
+        self._before = plain.decision_function(self._rows)
+        self._start = self._scores_within_fit()
+        self.start_over()
+
+    def start_over(self) -> None:
+        self._grown, self.shifts = deepcopy(self._plain), np.zeros(len(self._rows))
+
+    def step(self, wanted: np.ndarray, weights: np.ndarray) -> None:
+        """Add trees that bring `shifts` nearer to `wanted`, in weighted least squares."""
+        now = self._start + self.shifts
+        aims = now + np.clip(wanted - self.shifts, -LARGEST_STEP, LARGEST_STEP)
+        curvature = np.maximum(expit(now) * expit(-now), 1e-9)
+        soft = np.r_[expit(-aims), expit(aims)] * np.tile(weights / curvature, 2)
+        settings = {"learning_rate": LEARNING_RATE, "l2_regularization": 1.0}
+        # A weight of 0 would take its row out of the bins.
+        self.shifts = self._boost(self._grown, TREES_PER_STEP, np.maximum(soft, 1e-30), settings)
+
+    def classifier(self) -> HistGradientBoostingClassifier:
+        return self._grown.set_params(**self._plain.get_params())
+
+    def _scores_within_fit(self) -> np.ndarray:
+        """Find the log-odds that a further fit starts from.
+
+        It bins its rows anew and runs the old trees on those bins, so they are not the model's own.
+        One tree with a leaf for each row shows them: from z, its Newton step towards even odds is
+        -sinh(z).
+        """
+        settings = {"learning_rate": 1.0, "l2_regularization": 0.0, **_UNLIMITED}
+        even = np.full(len(self._twice), 1e6)  # enough for the surest row to get its leaf
+        return -np.arcsinh(self._boost(deepcopy(self._plain), 1, even, settings))
+
+    def _boost(self, model: Any, n_trees: int, weights: np.ndarray, settings: Any) -> np.ndarray:
+        model.set_params(**_WARM, **settings, min_samples_leaf=1, max_features=1.0)
+        model.set_params(max_iter=model.n_iter_ + n_trees)
+        model.fit(self._twice, model.classes_.repeat(len(self._rows)), sample_weight=weights)
+        return np.asarray(model.decision_function(self._rows) - self._before)
+
+    def _named(self, rows: np.ndarray) -> Any:
+        names = getattr(self._plain, "feature_names_in_", None)
+        return rows if names is None else pd.DataFrame(rows, columns=names)
+
+
+def _few_values(column: np.ndarray, most: int) -> np.ndarray:
+    """Round to the nearest of few values. Each then gets a bin, whatever the weights."""
+    known = np.sort(column[~np.isnan(column)])
+    if len(np.unique(known)) <= most:
+        return column
+    levels = np.unique(known[np.linspace(0, len(known) - 1, most).astype(int)])
+    nearest = levels[np.searchsorted((levels[:-1] + levels[1:]) / 2, column)]
+    return np.where(np.isnan(column), np.nan, nearest)

@@ -1,0 +1,197 @@
+"""What a strategy works with: the plain fit, the commitments, and a judge of its attempts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from cfguard._commitments.honoring import measure
+from cfguard._commitments.rows import CommitmentRows
+from cfguard._models.added_rows import Added
+from cfguard._models.fitting import Training
+from cfguard._models.model import Model
+from cfguard._models.refitting import Refit, prepare_refit
+from cfguard._retraining.applicants import Applicants
+from cfguard._retraining.comparison import Comparison
+from cfguard._tables.frames import per_row
+from cfguard._types import Classifier, PerRow
+
+# Regions have edges that few people reach, so their rate may trail the points' by this much.
+REGION_SLACK = 0.01
+PLACEBO_ROWS = 10
+
+Budget = Literal["max_decision_change", "max_accuracy_loss"]
+
+
+@dataclass(frozen=True)
+class Goal:
+    honor_rate: float
+    max_decision_change: float | None
+    max_accuracy_loss: float | None
+    max_refits: int
+    rebalance: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """How one model did, by its own `predict`.
+
+    Attributes
+    ----------
+    estimator : fitted classifier
+    honored : array of bool
+        Whether it accepts each commitment's advised point.
+    rate, region_rate : float
+        The share of the points that it accepts, and of likely returns.
+    decision_change : float
+        What it takes of `max_decision_change`.
+    overruns : "max_decision_change", "max_accuracy_loss" or None
+    meets_target : bool
+    """
+
+    estimator: Classifier = field(repr=False)
+    honored: np.ndarray = field(repr=False)
+    rate: float
+    region_rate: float
+    decision_change: float
+    overruns: Budget | None
+    meets_target: bool
+    outcomes: pd.DataFrame = field(repr=False)
+    comparison: Comparison = field(repr=False)
+    added: Added | None = field(repr=False)
+
+
+class Retraining:
+    """One `fit` with open commitments, as its strategy sees it.
+
+    A strategy is any callable that takes this object and hands models to `attempt`. `fit` keeps
+    the best attempt within the budgets, unless the strategy returns the one to keep.
+
+    Attributes
+    ----------
+    points : DataFrame
+        The advised point of each commitment.
+    labels : array
+        The label promised with each.
+    attempts : list of Attempt
+        The plain fit comes first.
+    """
+
+    def __init__(
+        self,
+        plain: Model,
+        training: Training,
+        owed: CommitmentRows,
+        goal: Goal,
+        holdout: Any,
+        seed: int,
+    ) -> None:
+        self.plain, self.training, self.owed, self.goal = plain, training, owed, goal
+        self.points, self.labels = owed.points, owed.labels
+        self._rng = np.random.default_rng(seed)
+        self.real = Applicants.sampled(plain, training, self._rng)
+        if holdout is None:
+            judges = self.real.as_if_new(plain, self._rng)
+        else:
+            judges = Applicants.held_out(plain, holdout)
+        decisions = plain.predict(judges.X)
+        self._unchanged = Comparison(judges, owed.labels[-1], decisions, decisions)
+        self._last_refit: tuple[Any, Added | None] = (None, None)
+        self.refit_noise: float | None = None
+        self.attempts: list[Attempt] = []
+        self.attempt(plain.estimator)
+
+    @property
+    def attempts_left(self) -> int:
+        """How many more attempts `max_refits` allows."""
+        return self.goal.max_refits + 1 - len(self.attempts)
+
+    @property
+    def best(self) -> Attempt:
+        """The attempt within the budgets that comes nearest the target, points before regions."""
+        target = self.goal.honor_rate
+
+        def merit(each: Attempt) -> tuple[float, ...]:
+            region_rate = min(each.region_rate, target - REGION_SLACK)
+            return min(each.rate, target), region_rate, -each.decision_change
+
+        return max((each for each in self.attempts if not each.overruns), key=merit)
+
+    @property
+    def stopped_by(self) -> str:
+        """What kept `best` from being better."""
+        if self.best.meets_target:
+            return "target met"
+        overrun = next((each.overruns for each in reversed(self.attempts) if each.overruns), None)
+        return overrun or ("strategy" if self.attempts_left > 0 else "max_refits")
+
+    def draw(self, n_each: int) -> tuple[pd.DataFrame, np.ndarray]:
+        """Draw likely returns from every region, each with the position of its commitment."""
+        owners = np.arange(len(self.owed)).repeat(n_each)
+        return self.owed.draw(owners, self._rng), owners
+
+    def refit(
+        self, rows: pd.DataFrame, labels: PerRow, weights: PerRow | float = 1.0
+    ) -> Classifier:
+        """Fit the classifier anew with these rows added. A weight of 1 is that of a real row."""
+        labels = per_row(labels, rows.index, "labels").to_numpy()
+        weights = np.broadcast_to(np.asarray(weights, dtype=float), len(rows))
+        if not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
+            raise ValueError("refit needs rows with finite weights from 0, and not all of them 0.")
+        added = Added(self.plain.present(rows), labels, weights, self.goal.rebalance)
+        self._last_refit = self._refit(added), added
+        return self._last_refit[0]
+
+    def attempt(self, estimator: Classifier) -> Attempt:
+        """Judge a fitted model that takes the same table as the plain fit."""
+        model, goal = self.plain.holding(estimator), self.goal
+        (outcomes,) = measure(self.owed, model)
+        rate, region_rate = outcomes[["honored", "region_rate"]].mean()
+        added = self._last_refit[1] if estimator is self._last_refit[0] else None
+        comparison = self._compare(model) if self.attempts else self._unchanged
+        change = comparison.decision_change()
+        loss = self._unchanged.shares()["accuracy"] - comparison.shares()["accuracy"]
+        if added and _exceeds(change, goal.max_decision_change) and self.refit_noise is None:
+            self.refit_noise = self._placebo()
+        change = max(change - (self.refit_noise or 0), 0) if added else change
+        overruns: Budget | None = None
+        if _exceeds(change, goal.max_decision_change):
+            overruns = "max_decision_change"
+        elif _exceeds(loss, goal.max_accuracy_loss):
+            overruns = "max_accuracy_loss"
+        met = rate >= goal.honor_rate and region_rate >= goal.honor_rate - REGION_SLACK
+        verdict = outcomes["honored"].to_numpy(), rate, region_rate, change, overruns, met
+        self.attempts.append(Attempt(estimator, *verdict, outcomes, comparison, added))
+        return self.attempts[-1]
+
+    def _compare(self, model: Model) -> Comparison:
+        return replace(self._unchanged, decisions=model.predict(self._unchanged.applicants.X))
+
+    def _placebo(self) -> float:
+        """Return the share of decisions that flip each way when a refit repeats a few real rows."""
+        rows = self._rng.integers(len(self.real.labels), size=PLACEBO_ROWS)
+        X, labels = self.plain.present(self.real.X.iloc[rows]), self.real.labels[rows]
+        refitted = self._refit(Added(X, labels, np.ones(len(rows))))
+        shares = self._compare(self.plain.holding(refitted)).shares()
+        return (shares["newly_approved"] + shares["newly_refused"]) / 2
+
+    @cached_property
+    def _refit(self) -> Refit:
+        if (refit := prepare_refit(self.plain.estimator, self.training)) is None:
+            raise ValueError(
+                f"The wrapped model honors {self.attempts[0].rate:.1%} of the open commitments, but "
+                "it is frozen or prefit, so retraining can't change it. Wrap the unfrozen "
+                "estimator, or use RecourseClassifier, whose decide() keeps promises without "
+                "retraining."
+            )
+        return refit
+
+
+Strategy: TypeAlias = Callable[[Retraining], Attempt | None]
+
+
+def _exceeds(value: float, limit: float | None) -> bool:
+    return limit is not None and value > limit + 1e-12
