@@ -1,104 +1,99 @@
-"""One retrain after growth or a downturn: promises kept and accuracy lost, by four methods."""
+"""One retrain on new rows, in steady times and in a downturn: with the budget, and without.
 
+To compare with the reweighting of release 0.1 on the same commitments, run this again with --old,
+the same --ledgers and another --save, and with the source of that method first on PYTHONPATH.
+"""
+
+import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.model_selection import train_test_split
 
-import public_data
-from cfguard import Ledger, honor_report
-from retraining_setup import (
-    advise,
-    arguments,
-    downturn,
-    guarded,
-    run_cells,
-    show,
-    split,
-    timed_fit,
-)
+from cfguard import Ledger
+from retraining_setup import advise, guarded, measured, parser, run_cells, show
+
+N_ADVISED = 200
 
 
-class LoweredThreshold:
-    """The plain model, accepting from the score that 99% of the commitments reach."""
-
-    def __init__(self, plain, favorable_label, scores):
-        self.plain, self.favorable_label = plain, favorable_label
-        self.threshold = min(0.5, np.quantile(scores, 0.01, method="lower"))
-
-    def predict(self, X):
-        accepted = (
-            self.plain.predict_proba(X)[:, list(self.plain.classes_).index(self.favorable_label)]
-            >= self.threshold
-        )
-        return np.where(accepted, self.favorable_label, 1 - self.favorable_label)
+def in_a_downturn(y, seed):
+    """Turn good outcomes bad at random: half as many as were bad, and at most 15%."""
+    chance = min((1 - y.mean()) / y.mean() / 2, 0.15)
+    return y.mask(np.random.default_rng(seed).random(len(y)) < chance, 0)
 
 
-def history(dataset, seed):
-    """The data, the first model's rows, the applicants, and each scenario's train and test rows."""
-    data = public_data.load(dataset)
-    if dataset == "sba":
-        known_later = ["recession", "disbursement_gross"]
-        early = data.X["approval_year"] < 2006
-        X = data.X.drop(columns=[*known_later, "approval_year", "approval_month"])
-        X_late, X_test, _, y_test = split(X[~early], data.y[~early], 0.3, seed)
-        rows = X.index[early].union(X_late.index)
-        scenarios = {"real downturn": (X.loc[rows], data.y[rows], X_test, y_test)}
-        return data, (X[early], data.y[early]), X_late, scenarios
-    X, X_test, y, y_test = split(data.X, data.y, 0.3, seed)
-    X_first, applicants, y_first, _ = split(X, y, 0.5, seed)
-    worse = downturn(data.y, data.favorable_label, seed)
+def histories(cell, seed, most_rows):
+    """Yield a name, a cell with the first rows, applicants, and each scenario's rows."""
+    n = min(most_rows, len(cell.X) // 2)
+    X, y, X_test, y_test = cell.X[n : 2 * n], cell.y[n : 2 * n], cell.X_test, cell.y_test
     scenarios = {
-        "growth": (X, y, X_test, y_test),
-        "downturn": (X, worse[y.index], X_test, worse[y_test.index]),
+        "steady": (X, y, X_test, y_test),
+        "downturn": (X, in_a_downturn(y, seed), X_test, in_a_downturn(y_test, seed)),
     }
-    return data, (X_first, y_first), applicants, scenarios
+    yield "random", replace(cell, X=cell.X[:n], y=cell.y[:n]), X, scenarios
+    if cell.name == "sba":
+        X, y = cell.X.combine_first(X_test)[list(cell.X)], cell.y.combine_first(y_test)
+        early, X = X["approval_year"] < 2006, X.drop(columns="approval_year")
+        late, X_test = train_test_split(X[~early], test_size=0.5, random_state=seed)
+        rows = X.index.difference(X_test.index)
+        scenarios = {"real downturn": (X.loc[rows], y[rows], X_test, y[X_test.index])}
+        yield "dated", replace(cell, X=X[early], y=y[early]), late, scenarios
 
 
-def run_cell(dataset, kind, seed):
-    data, first, applicants, scenarios = history(dataset, seed)
-    favorable = data.favorable_label
-    with tempfile.TemporaryDirectory() as folder:
-        ledger = Ledger.create(Path(folder) / "ledger.db")
-        advise(guarded(data, kind, seed, ledger).fit(*first), applicants, 500)
-        for scenario, (X, y, X_test, y_test) in scenarios.items():
-            ours = guarded(data, kind, seed, ledger)
-            plain, paper = clone(ours.estimator), clone(ours).set_params(strategy="augment")
-            seconds = {model: timed_fit(model, X, y) for model in (plain, paper, ours)}
-            scores = honor_report(plain, ledger).commitments["certainty"]
-            methods = {
-                "plain": plain,
-                "threshold": LoweredThreshold(plain, favorable, scores),
-                "paper": paper,
-                "adaptive": ours,
-            }
-            baseline = plain.predict(X_test)
-            for method, model in methods.items():
-                report, decisions = honor_report(model, ledger), model.predict(X_test)
-                retrain = getattr(model, "retrain_report_", None)
-                yield {
-                    "scenario": scenario,
-                    "method": method,
-                    "commitments": report.n_commitments,
-                    "point": 100 * report.rate,
-                    "region": 100 * report.region_rate,
-                    "loss": 100 * ((baseline == y_test).mean() - (decisions == y_test).mean()),
-                    "approvals": 100
-                    * np.mean(1.0 * (decisions == favorable) - (baseline == favorable)),
-                    "estimated_loss": 100 * retrain.accuracy_loss if retrain else np.nan,
-                    "refits": retrain.n_refits if retrain else np.nan,
-                    "plain_fits": seconds.get(model, np.nan) / seconds[plain],
-                }
+def kept_by_decide(model, path, folder):
+    """Have everyone come back at the advised point, in a copy of the ledger."""
+    ledger = Ledger(shutil.copy(path, Path(folder) / "copy.db"))
+    model.set_params(ledger=ledger)
+    decisions = [
+        model.decide(cohort.regions.after, subject_ids=cohort.info["subject_id"].tolist())
+        for cohort in ledger.in_force().cohorts
+    ]
+    return 100 * np.concatenate([each["decision"] == 1 for each in decisions]).mean()
+
+
+def run_cell(cell, seed, options):
+    for name, first, applicants, scenarios in histories(cell, seed, options.rows):
+        path = options.ledgers / f"{cell.name}-{cell.threshold}-{cell.kind}-{seed}-{name}.db"
+        is_new = not path.exists()
+        ours = guarded(first, seed, Ledger.create(path, exist_ok=True))
+        if is_new:
+            advise(clone(ours).fit(first.X, first.y), applicants, N_ADVISED)
+        # These models give no advice, so they are spared the work for it.
+        ours.set_params(durability=None)
+        for scenario, (X, y, *test) in scenarios.items():
+            if options.old:
+                model = clone(ours).set_params(max_accuracy_loss=None).fit(X, y)
+                yield {"scenario": scenario, "method": "0.1"} | measured(model, *test)
+                continue
+            model = clone(ours).fit(X, y)
+            figures = measured(model, *test)
+            stopped_by = model.retrain_report_.stopped_by
+            with tempfile.TemporaryDirectory() as folder:
+                decided = {"decide": kept_by_decide(model, path, folder), "stopped_by": stopped_by}
+            yield {"scenario": scenario, "method": "default"} | figures | decided
+            if stopped_by == "max_decision_change":
+                figures = measured(
+                    clone(ours).set_params(max_decision_change=None).fit(X, y), *test
+                )
+            yield {"scenario": scenario, "method": "no budget"} | figures
+            if name == "dated":
+                recent = applicants.index[::2]
+                model = clone(ours).fit(
+                    X.drop(recent), y.drop(recent), holdout=(X.loc[recent], y[recent])
+                )
+                yield {"scenario": scenario, "method": "holdout"} | measured(model, *test)
 
 
 if __name__ == "__main__":
-    results = run_cells(arguments(__doc__, ["adult", "taiwan"]), run_cell)
-    cell, figures = ["dataset", "model", "scenario"], ["point", "region", "loss"]
-    means = results.drop(columns="seed").groupby([*cell, "method"], sort=False).mean()
-    show("Means over seeds", means[figures].unstack(sort=False).swaplevel(axis=1))
-    show("Adaptive, means over seeds", means.xs("adaptive", level="method"))
-    extremes = {"point": ["min", "mean"], "region": ["min", "mean"], "loss": ["mean", "max"]}
-    extremes |= {"approvals": ["mean"], "plain_fits": ["mean", "max"]}
-    show("Over cells", means.groupby("method", sort=False).agg(extremes))
-    show("Over single runs", results.groupby("method", sort=False).agg(extremes))
+    arguments = parser(__doc__)
+    arguments.add_argument("--ledgers", type=Path, default=Path(tempfile.mkdtemp()))
+    arguments.add_argument("--old", action="store_true")
+    results = run_cells(arguments.parse_args(), run_cell)
+    figures = {"plain_point": "mean", "point": ["min", "mean"], "region": "mean"}
+    figures |= {"approved": ["mean", "max"], "refused": ["mean", "max"], "noise": "max"}
+    show("By model", results.groupby(["scenario", "method", "model"], sort=False).agg(figures))
+    if "decide" in results:
+        print(f"\nThe least share of promises that decide kept: {results['decide'].min():.1f}%")

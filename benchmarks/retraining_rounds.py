@@ -1,58 +1,42 @@
-"""Twelve retrains with default settings: do promises hold, and do approvals creep up?"""
+"""Twelve monthly retrains with default settings and no drift: do promises hold, and at what cost?"""
 
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from scipy.stats import linregress
-
-import public_data
-from cfguard import Ledger, Terms, honor_report
-from retraining_setup import advise, arguments, guarded, run_cells, show, split
+from cfguard import Ledger
+from retraining_setup import TREES, advise, guarded, measured, parser, run_cells, show
 
 ROUNDS, START, MONTH = 12, datetime(2024, 1, 1, tzinfo=UTC), timedelta(days=30)
+MOST_ADVISED = 40  # a month
 
 
-def run_cell(dataset, kind, seed):
-    data = public_data.load(dataset)
-    X, X_test, y, y_test = split(data.X, data.y, 0.3, seed)
+def run_cell(cell, seed, options):
+    """Each month, the applicants replace the oldest twelfth of the training rows."""
+    month = min(options.rows, len(cell.X) // 2) // ROUNDS
     with tempfile.TemporaryDirectory() as folder:
-        ledger = Ledger.create(Path(folder) / "ledger.db")
-        model = guarded(data, kind, seed, ledger, terms=Terms(expires_in=2.5 * MONTH))
+        model = guarded(cell, seed, Ledger.create(Path(folder) / "ledger.db"))
         for number in range(ROUNDS + 1):
-            now = START + number * MONTH
-            X_fit, applicants, y_fit, _ = split(X, y, 0.5, 100 * seed + number)
-            model.fit(X_fit, y_fit, as_of=now)
+            now, start, stop = START + number * MONTH, number * month, (number + ROUNDS) * month
+            if number == ROUNDS:
+                model.set_params(durability=None)  # it gives no more advice
+            model.fit(cell.X[start:stop], cell.y[start:stop], as_of=now)
             if number:
-                ours = model.predict(X_test)
-                plain = model.plain_estimator_.predict(X_test)
-                approved = [(each == data.favorable_label).mean() for each in (ours, plain)]
-                report = honor_report(model, ledger, as_of=now)
-                yield {
-                    "round": number,
-                    "commitments": report.n_commitments,
-                    "point": 100 * report.rate,
-                    "region": 100 * report.region_rate,
-                    "creep": 100 * (approved[0] - approved[1]),
-                    "loss": 100 * ((plain == y_test).mean() - (ours == y_test).mean()),
-                    "refits": model.retrain_report_.n_refits,
-                }
+                bound = model.retrain_report_.stopped_by == "max_decision_change"
+                yield {"round": number, "bound": bound} | measured(
+                    model, cell.X_test, cell.y_test, now
+                )
             if number < ROUNDS:
-                advise(model, applicants, 400, prefix=f"{number}-", as_of=now)
-
-
-def trend(rounds):
-    """Points of creep per round, from round 2 on, when two rounds' commitments are open."""
-    full = rounds[rounds["round"] >= 2]
-    line = linregress(full["round"], full["creep"])
-    return f"{line.slope:+.3f} ± {2 * line.stderr:.3f}"
+                advise(model, cell.X[stop : stop + month], MOST_ADVISED, as_of=now)
 
 
 if __name__ == "__main__":
-    results = run_cells(arguments(__doc__, ["adult", "taiwan"]), run_cell)
-    cells = results.groupby(["dataset", "model"], sort=False)
-    spread = {"seed": ["nunique"], "point": ["min"], "region": ["min"], "refits": ["mean"]}
-    table = cells.agg(spread | {"creep": ["mean", "max"], "loss": ["mean", "max"]})
-    show("Over all rounds and seeds", table)
-    print(cells.apply(trend).to_string())
-    show("Creep by round", results.pivot_table("creep", ["dataset", "model"], "round"))
+    results = run_cells(parser(__doc__).parse_args(), run_cell)
+    results["holds"] = results.eval("point >= 99 and region >= 97 and approved < 2 and refused < 2")
+    figures = {"seed": "nunique", "plain_point": "mean", "point": ["min", "mean"], "region": "min"}
+    figures |= {"approved": ["mean", "max"], "refused": ["mean", "max"]}
+    figures |= {"bound": "sum", "holds": ["sum", "size"]}
+    show("By cell", results.groupby(["model", "data"], sort=False).agg(figures))
+    show("By model", results.groupby("model", sort=False).agg(figures))
+    show("Tree ensembles", results[results["model"].isin(TREES)][["approved", "refused"]].mean())
+    show("Newly approved by round", results.pivot_table("approved", "model", "round"))

@@ -3,7 +3,7 @@
     python examples/loop.py german.csv --favorable 1 --immutable age sex
 
 The model is fitted on a third of the rows and advises the next third. It is then retrained on
-both, with and without its commitments, and scored on the rest.
+both, with and without its commitments, and compared on the rest.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from cfguard import CommitmentClassifier, Constraints, Ledger, honor_report
+from cfguard import CommitmentClassifier, Constraints, Ledger
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("csv", type=Path)
@@ -48,14 +48,19 @@ with TemporaryDirectory() as folder:
     applicants = applicants[:1000]
     print(model.issue(applicants, subject_ids=applicants.index), end="\n\n")
 
-    for name, retrained in {
-        "plain retraining": clone(pipeline),
-        "the paper's method": clone(model).set_params(strategy="augment"),
-        "cfguard": model,
+    paper = clone(model).set_params(strategy="augment")
+    paper.fit(X_known, y_known, holdout=(X_test, y_test))
+    model.fit(X_known, y_known, holdout=(X_test, y_test))
+
+    for name, figures in {
+        "plain retraining": model.retrain_report_.to_frame()["plain"],
+        "the paper's method": paper.retrain_report_.to_frame()["retrained"],
+        "cfguard": model.retrain_report_.to_frame()["retrained"],
     }.items():
-        retrained.fit(X_known, y_known)
         print(
-            f"{name:<19} promises kept {honor_report(retrained, ledger).rate:6.1%}"
-            f"   accuracy {retrained.score(X_test, y_test):.1%}"
-            f"   approval rate {(retrained.predict(X_test) == arguments.favorable).mean():.1%}"
+            f"{name:<19} promises kept {figures['honor_rate']:6.1%}"
+            f"   newly approved {figures['newly_approved']:5.1%}"
+            f"   newly refused {figures['newly_refused']:5.1%}"
+            f"   bad rate {figures['bad_rate']:5.1%}   AUC {figures['auc']:.3f}"
         )
+    print(f"\n{model.retrain_report_}")

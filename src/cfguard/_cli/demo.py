@@ -1,5 +1,6 @@
 """`cfguard demo`: advise, commit and retrain, on synthetic applicants in a temporary folder."""
 
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,17 +13,29 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from cfguard._estimators.commitment import CommitmentClassifier
 from cfguard._ledger import Ledger
+from cfguard._recourse.advice import Advice
+from cfguard._retraining.report import BrokenCommitmentsWarning
 from cfguard.datasets import LENDING_CONSTRAINTS, make_lending
-from cfguard.metrics import honor_report
+
+_SHOWN = {
+    "honor_rate": "promises kept",
+    "newly_approved": "newly approved",
+    "newly_refused": "newly refused",
+    "bad_rate": "bad rate",
+    "predicted_bad_rate": "predicted",
+    "auc": "AUC",
+}
 
 
 def run_demo() -> None:
     with TemporaryDirectory() as folder:
         ledger = Ledger.create(Path(folder) / "commitments.db")
-        _retrain(_advise(ledger), ledger)
+        model, advice = _advise(ledger)
+        _retrain(model)
+        _decide(model, advice)
 
 
-def _advise(ledger: Ledger) -> CommitmentClassifier:
+def _advise(ledger: Ledger) -> tuple[CommitmentClassifier, Advice]:
     encode = make_column_transformer(
         (StandardScaler(), make_column_selector(dtype_include="number")),
         remainder=OneHotEncoder(),
@@ -42,30 +55,37 @@ def _advise(ledger: Ledger) -> CommitmentClassifier:
     for applicant, words in advice.to_text()[advice.found].head(4).items():
         print(f"   applicant {applicant}: {words}")
     print("\n2. Each piece of advice is recorded in a ledger, as a commitment.\n")
-    return model
+    return model, advice
 
 
-def _retrain(model: CommitmentClassifier, ledger: Ledger) -> None:
+def _retrain(model: CommitmentClassifier) -> None:
     print("3. The economy turns, and the model is retrained on new data in three ways.\n")
     X, y = make_lending(10_000, drift=0.2, downturn=0.03, random_state=2)
-    X_test, y_test = make_lending(10_000, drift=0.2, downturn=0.03, random_state=3)
-    retrained = {
-        "plain retraining": clone(model.estimator).fit(X, y),
-        "the paper's method": clone(model).set_params(strategy="augment").fit(X, y),
-        "cfguard": clone(model).fit(X, y),
-    }
+    holdout = make_lending(10_000, drift=0.2, downturn=0.03, random_state=3)
+    with warnings.catch_warnings(action="ignore", category=BrokenCommitmentsWarning):
+        paper = clone(model).set_params(strategy="augment").fit(X, y, holdout=holdout)
+        ours = model.fit(X, y, holdout=holdout).retrain_report_
     figures = {
-        name: {
-            "promises kept": honor_report(fitted, ledger).rate,
-            "accuracy": fitted.score(X_test, y_test),
-            "approval rate": (fitted.predict(X_test) == 1).mean(),
-        }
-        for name, fitted in retrained.items()
+        "plain retraining": ours.to_frame()["plain"],
+        "the paper's method": paper.retrain_report_.to_frame()["retrained"],
+        "cfguard": ours.to_frame()["retrained"],
     }
-    table = pd.DataFrame(figures).T.to_string(float_format="{:.1%}".format, col_space=14)
-    print("\n".join(f"   {line}" for line in table.splitlines()))
+    table = pd.DataFrame(figures).T[list(_SHOWN)].rename(columns=_SHOWN)
+    text = table.to_string(float_format="{:.1%}".format, formatters={"AUC": "{:.3f}".format})
+    print("\n".join(f"   {line}" for line in text.splitlines()))
     print(
         "\n   A promise is kept if the retrained model approves someone who followed the advice."
         "\n   The paper's method (Ferrario and Loi) adds each piece of advice as one training row."
-        "\n   Keeping promises has a price: the model approves more people than a plain one would."
+        f"\n   cfguard may change at most {model.max_decision_change:.0%} of other decisions each way."
+        "\n   The bad rate is among the approved, beside the one that the model predicts.\n"
+    )
+
+
+def _decide(model: CommitmentClassifier, advice: Advice) -> None:
+    back = advice.counterfactuals
+    decided = model.decide(back, subject_ids=back.index)
+    by_model, in_all = (decided[["model_decision", "decision"]] == 1).sum()
+    print(
+        f"4. All {len(back)} come back as advised. The model approves {by_model}, and decide() keeps"
+        f"\n   the promise to {in_all - by_model} more: {in_all} of {len(back)} in all."
     )

@@ -15,7 +15,6 @@ from cfguard._constraints.constraints import Constraints
 from cfguard._estimators.recourse import RecourseClassifier
 from cfguard._ledger import as_ledger
 from cfguard._ledger.opening import LedgerLike
-from cfguard._models.fitting import Training
 from cfguard._models.model import Model
 from cfguard._recourse.engine import Durability
 from cfguard._retraining.report import BrokenCommitmentsWarning, RetrainReport

@@ -22,7 +22,7 @@ from cfguard._retraining.retraining import Retraining
 NEAR = 0.15  # the share of real rows whose distance from the cut-off is the unit of scores
 MAX_REAL_ROWS = 2500  # the nearest
 # How far past the cut-off to aim. Trees need room, as the next draw may reach other leaves.
-MARGINS = {"coefficients": 0.01, "leaves": 0.1, "further trees": 0.5}
+MARGINS = {"coefficients": 0.01, "leaves": 0.1, "further trees": 0.4}
 DENSE_RIDGE, SPARSE_RIDGE = 1e-3, 0.05  # for what the real rows don't pin down
 PENALTY = 10.0  # on a shortfall, against a real row at the cut-off
 MAX_ROUNDS, STEPS_PER_ROUND = 12, 30
@@ -35,7 +35,7 @@ class Editing:
     has_settled = True  # the same demands would give the same model
 
     def __init__(self, retraining: Retraining, editor: Editor) -> None:
-        self._editor = editor
+        self._editor, self._n_points = editor, len(retraining.labels)
         distances = np.abs(editor.real_margins)
         self._unit = max(np.quantile(distances, NEAR), NEAR * distances.std(), 1e-9)
         nearest = np.argsort(distances, kind="stable")[:MAX_REAL_ROWS]
@@ -68,6 +68,8 @@ class Editing:
     def accepting(self, chosen: np.ndarray) -> Any:
         """Return a fitted model that accepts the chosen ones of the rows added so far."""
         margin = self._unit * MARGINS[self._editor.edits]
+        if not chosen[self._n_points :].any():
+            margin = max(margin / 5, self._unit * MARGINS["coefficients"])  # no region to cover
         chosen, needs = chosen[self._at_risk], self.shortfalls[self._at_risk] + margin
         if (weights := self._editor.weights) is None:
             return self._editor.model_with(self._boosted(np.where(chosen, needs, -np.inf), margin))

@@ -173,7 +173,7 @@ class RetrainReport(HonorRates, PlainState):
         figures = self.to_frame()
         overall = _percent(figures).assign(change=figures["change"].map("{:+.1%}".format))
         overall.loc[_SCORES] = figures.loc[_SCORES].map("{:.4f}".format)
-        budgets = _percent(self.budgets.drop(columns="accuracy_loss"))
+        budgets = _percent(self.budgets.drop(columns=["approval_rate", "accuracy"]))
         tables = [
             ("Against the plain fit", overall),
             ("What other budgets would buy", budgets.rename(index="{:.2%}".format)),

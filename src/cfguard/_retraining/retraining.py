@@ -1,5 +1,6 @@
 """What a strategy works with: the plain fit, the commitments, and a judge of its attempts."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from cfguard._models.fitting import Training
 from cfguard._models.model import Model
 from cfguard._models.refitting import Refit, prepare_refit
 from cfguard._retraining.applicants import Applicants
-from cfguard._retraining.comparison import Comparison
+from cfguard._stats.decisions import Decisions
 from cfguard._tables.frames import per_row
 from cfguard._types import Classifier, PerRow
 
@@ -60,7 +61,7 @@ class Attempt:
     overruns: Budget | None
     meets_target: bool
     outcomes: pd.DataFrame = field(repr=False)
-    comparison: Comparison = field(repr=False)
+    decisions: Decisions = field(repr=False)
     added: Added | None = field(repr=False)
 
 
@@ -93,12 +94,15 @@ class Retraining:
         self.points, self.labels = owed.points, owed.labels
         self._rng = np.random.default_rng(seed)
         self.real = Applicants.sampled(plain, training, self._rng)
-        if holdout is None:
-            judges = self.real.as_if_new(plain, self._rng)
-        else:
-            judges = Applicants.held_out(plain, holdout)
-        decisions = plain.predict(judges.X)
-        self._unchanged = Comparison(judges, owed.labels[-1], decisions, decisions)
+        self.applicants = people = (
+            self.real.as_if_new(plain, self._rng)
+            if holdout is None
+            else Applicants.held_out(plain, holdout)
+        )
+        decided = plain.predict(people.X)
+        self._unchanged = Decisions(
+            owed.labels[-1], people.labels, people.weights, decided, decided
+        )
         self._last_refit: tuple[Any, Added | None] = (None, None)
         self.refit_noise: float | None = None
         self.attempts: list[Attempt] = []
@@ -151,9 +155,12 @@ class Retraining:
         (outcomes,) = measure(self.owed, model)
         rate, region_rate = outcomes[["honored", "region_rate"]].mean()
         added = self._last_refit[1] if estimator is self._last_refit[0] else None
-        comparison = self._compare(model) if self.attempts else self._unchanged
-        change = comparison.decision_change()
-        loss = self._unchanged.shares()["accuracy"] - comparison.shares()["accuracy"]
+        decisions = self._decisions(model) if self.attempts else self._unchanged
+        shares = decisions.shares()
+        change = max(shares["newly_approved"], shares["newly_refused"])
+        # One standard error more, for applicants who are yet to come.
+        change += math.sqrt(change * (1 - change) / self.applicants.n_real)
+        loss = self._unchanged.shares()["accuracy"] - shares["accuracy"]
         if added and _exceeds(change, goal.max_decision_change) and self.refit_noise is None:
             self.refit_noise = self._placebo()
         change = max(change - (self.refit_noise or 0), 0) if added else change
@@ -164,18 +171,18 @@ class Retraining:
             overruns = "max_accuracy_loss"
         met = rate >= goal.honor_rate and region_rate >= goal.honor_rate - REGION_SLACK
         verdict = outcomes["honored"].to_numpy(), rate, region_rate, change, overruns, met
-        self.attempts.append(Attempt(estimator, *verdict, outcomes, comparison, added))
+        self.attempts.append(Attempt(estimator, *verdict, outcomes, decisions, added))
         return self.attempts[-1]
 
-    def _compare(self, model: Model) -> Comparison:
-        return replace(self._unchanged, decisions=model.predict(self._unchanged.applicants.X))
+    def _decisions(self, model: Model) -> Decisions:
+        return replace(self._unchanged, own=model.predict(self.applicants.X))
 
     def _placebo(self) -> float:
         """Return the share of decisions that flip each way when a refit repeats a few real rows."""
         rows = self._rng.integers(len(self.real.labels), size=PLACEBO_ROWS)
         X, labels = self.plain.present(self.real.X.iloc[rows]), self.real.labels[rows]
         refitted = self._refit(Added(X, labels, np.ones(len(rows))))
-        shares = self._compare(self.plain.holding(refitted)).shares()
+        shares = self._decisions(self.plain.holding(refitted)).shares()
         return (shares["newly_approved"] + shares["newly_refused"]) / 2
 
     @cached_property

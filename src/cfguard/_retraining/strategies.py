@@ -104,12 +104,12 @@ class _Demands:
         return self._latest[1]
 
     def _chosen(self, ambition: float) -> np.ndarray:
-        """Mark the rows that the plain fit accepts, and the nearest of those that it refuses."""
+        """Mark what the plain fit accepts, which must stay so, and the nearest of the rest."""
         shortfalls, goal = self._repair.shortfalls, self._retraining.goal
         is_point = np.arange(len(shortfalls)) < len(self._retraining.labels)
-        chosen = shortfalls <= 0
+        chosen = (shortfalls <= 0) & (is_point | (ambition > POINTS))
         for kind, share in ((is_point, min(ambition, 1)), (~is_point, max(ambition - 1, 0))):
-            refused = np.flatnonzero(kind & ~chosen)
+            refused = np.flatnonzero(kind & (shortfalls > 0))
             spare = int(round((1 - goal.honor_rate) * kind.sum(), 6))
             n_wanted = int(np.ceil(share * max(len(refused) - spare, 0)))
             chosen[refused[np.argsort(shortfalls[refused], kind="stable")[:n_wanted]]] = True

@@ -1,5 +1,6 @@
 """The loop of a simulation: retrain, meet those who come back, advise those who are refused."""
 
+import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -15,10 +16,15 @@ from cfguard._constraints.constraints import Constraints
 from cfguard._estimators.commitment import CommitmentClassifier
 from cfguard._estimators.recourse import RecourseClassifier
 from cfguard._ledger import Ledger
+from cfguard._models.model import Model
+from cfguard._models.replacing import without_commitments
 from cfguard._recourse.engine import Durability
+from cfguard._retraining.report import BrokenCommitmentsWarning
+from cfguard._retraining.strategies import BUILT_IN
 from cfguard._seeds import RandomState, as_generator
 from cfguard._simulation.periods import Periods, dated_periods, lending_periods
 from cfguard._simulation.results import Simulation
+from cfguard._stats.decisions import Decisions
 from cfguard._tables.frames import as_frame, to_container
 from cfguard._types import Estimator, Label, PerRow, Table
 from cfguard._validation import as_count, as_share
@@ -113,11 +119,15 @@ def simulate(
         for name, options in _options_by_name(strategies).items()
     }
     records = []
-    with TemporaryDirectory(prefix="cfguard-") as folder:
+    # A budget that binds shows in the results, and is no cause for alarm in a replay.
+    quiet = warnings.catch_warnings(action="ignore", category=BrokenCommitmentsWarning)
+    with TemporaryDirectory(prefix="cfguard-") as folder, quiet:
         for number, (name, model) in enumerate(models.items()):
             model.set_params(ledger=Ledger.create(Path(folder) / f"{number}.db"))
             records += [{"strategy": name, **record} for record in _replay(model, scenario)]
-    return Simulation(_against_plain(pd.DataFrame(records)))
+    rounds = pd.DataFrame(records)
+    reports = rounds.pop("report").dropna().groupby(rounds["strategy"], sort=False)
+    return Simulation(_against_plain(rounds), {name: list(each) for name, each in reports})
 
 
 def _options_by_name(strategies: Any) -> dict[str, Mapping[str, Any]]:
@@ -127,8 +137,11 @@ def _options_by_name(strategies: Any) -> dict[str, Mapping[str, Any]]:
         return dict(strategies)
     names = [strategies] if isinstance(strategies, str) else list(strategies)
     for name in names:
-        if name not in ("plain", "augment", "adaptive"):
-            raise ValueError(f"There is no strategy {name!r}. Choose 'augment' or 'adaptive'.")
+        if name not in ("plain", *BUILT_IN):
+            raise ValueError(
+                f"There is no strategy {name!r}. Choose 'augment' or 'adaptive', or name your own, "
+                "as in strategies={'mine': {'strategy': my_strategy}}."
+            )
     return {name: {"strategy": name} for name in names if name != "plain"}
 
 
@@ -140,19 +153,23 @@ def _replay(model: RecourseClassifier, scenario: _Scenario) -> Iterator[dict[str
         first = 0 if scenario.window is None else max(0, period - scenario.window)
         model.fit(*periods.rows(first, period), as_of=now)
         honor = honor_report(model, model.ledger, as_of=now)
-        verdicts = _meet_returns(model, on_their_way, number, now)
+        returns = _meet_returns(model, on_their_way, number, now) != favorable
         applicants, outcomes = periods.rows(period, period + 1)
         decisions = np.asarray(model.predict(applicants))
+        plain = np.asarray(without_commitments(model).predict(applicants))
+        compared = Decisions(favorable, outcomes, np.ones(len(outcomes)), plain, decisions)
+        scorer = Model.of(model)
         yield {
             "round": number,
             "start": start,
             "open_commitments": honor.n_commitments,
             "honor_rate": honor.rate,
             "region_rate": honor.region_rate,
-            "returned": len(verdicts),
-            "uces": int((verdicts != favorable).sum()),
-            "accuracy": float((decisions == outcomes).mean()),
-            "approval_rate": float((decisions == favorable).mean()),
+            "returned": len(returns),
+            "uces": int(returns["model_decision"].sum()),
+            "kept_by_decide": int((returns["model_decision"] & ~returns["decision"]).sum()),
+            **compared.figures(scorer.scores(applicants, favorable), scorer.has_probabilities),
+            "report": getattr(model, "retrain_report_", None),
         }
         refused = as_frame(applicants)[decisions != favorable]
         if len(refused) and period + 1 < len(periods.starts):
@@ -180,15 +197,16 @@ def _advise(
 
 def _meet_returns(
     model: RecourseClassifier, on_their_way: list[pd.DataFrame], number: int, now: datetime
-) -> np.ndarray:
-    """Decide on those who come back in this round, and return what the model alone said."""
+) -> pd.DataFrame:
+    """Decide on those who come back in this round: by the model alone, and by the contract."""
+    columns = ["model_decision", "decision"]
     due = [rows[rows.index.get_level_values(0) == number] for rows in on_their_way]
     if not any(map(len, due)):
-        return np.empty(0, dtype=object)
+        return pd.DataFrame(columns=columns)
     back = pd.concat([rows for rows in due if len(rows)])
     X = back.reset_index(drop=True)
     decided = model.decide(X, subject_ids=back.index.get_level_values(1).tolist(), as_of=now)
-    return decided["model_decision"].to_numpy()
+    return decided[columns]
 
 
 def _against_plain(rounds: pd.DataFrame) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from cfguard._commitments.matching import rows_for
 from cfguard._ledger import as_ledger
 from cfguard._ledger.opening import LedgerLike
 from cfguard._models.model import Model
+from cfguard._models.replacing import without_commitments
 from cfguard._tables.frames import require_columns
 from cfguard._times import When
 from cfguard._types import Classifier
@@ -38,7 +39,8 @@ def honoring_cost(
     Parameters
     ----------
     model : fitted classifier with `predict_proba`
-        The best estimate of today's risk, so one that was *not* retrained to keep commitments.
+        The best estimate of today's risk. A `CommitmentClassifier` counts as its plain fit, since
+        keeping commitments in the model hides their cost.
     ledger : Ledger, path or URL
     loss : number, or name of a column
         What is lost when an approved case goes bad, such as "loan_amount".
@@ -60,7 +62,7 @@ def honoring_cost(
     held = opened.in_force(as_of, owed_only=False)
     tickets, costs = np.empty(0), np.empty((0, 4))
     if held:
-        matched, rows = rows_for(model, held, column_map)
+        matched, rows = rows_for(without_commitments(model), held, column_map)
         everyone = np.arange(len(held))
         certainty = rows.certainty(matched, rows.points, everyone)
         refused = ~rows.honored(matched, rows.points, everyone)
