@@ -1,4 +1,4 @@
-"""Twelve monthly retrains with default settings and no drift: do promises hold, and at what cost?"""
+"""Twelve monthly retrains with default settings and no drift: what do promises cost?"""
 
 import tempfile
 from datetime import UTC, datetime, timedelta

@@ -13,11 +13,12 @@ def later():
 
 @pytest.fixture(scope="package")
 def promise(tmp_path_factory):
-    """Fit on early data and issue advice to 60 refused people. Returns the model."""
+    """Fit on early data and issue advice to 60 refused people. Returns the model, with no budget."""
 
     def promise(estimator, prepare=lambda X: X, labels=(0, 1), **options):
         X, y = make_lending(1500, random_state=0)
         options = {"favorable_label": labels[1], "constraints": LENDING_CONSTRAINTS, **options}
+        options.setdefault("max_decision_change", None)
         ledger = Ledger.create(tmp_path_factory.mktemp("ledger") / "ledger.db")
         model = CommitmentClassifier(estimator, ledger=ledger, **options)
         model.fit(prepare(X), y.map(dict(enumerate(labels))))

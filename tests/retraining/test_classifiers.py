@@ -1,7 +1,5 @@
 """Each kind of classifier gives its own advice, is retrained after a downturn, and keeps it."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from imblearn.over_sampling import SMOTE
@@ -36,8 +34,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from cfguard import BrokenCommitmentsWarning, honor_report
-from cfguard.datasets import LENDING_CONSTRAINTS, make_lending
+from cfguard import honor_report
 from public_data import pipeline
 
 pytestmark = pytest.mark.filterwarnings(
@@ -93,6 +90,8 @@ CLASSIFIERS = {
     "xgboost": pipeline(XGBClassifier(n_estimators=30, max_depth=4, n_jobs=1)),
     "lightgbm": pipeline(LGBMClassifier(n_estimators=30, verbose=-1, n_jobs=1)),
     "mlp": pipeline(MLPClassifier(16, learning_rate_init=0.01, max_iter=40, random_state=0)),
+    "discriminant": pipeline(LinearDiscriminantAnalysis()),
+    "shallow tree": pipeline(DecisionTreeClassifier(max_depth=4, random_state=0)),
     "svc": pipeline(SVC()),
     "knn": pipeline(KNeighborsClassifier()),
 }
@@ -108,9 +107,7 @@ def kept_share(model):
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_honors_its_commitments(name, promise, later):
     # The cheapest advice, since durable advice may leave retraining nothing to do.
-    # Hard voting has no score to steer by. On the default levers, 8 refits keep only 59 of 60.
-    levers = replace(LENDING_CONSTRAINTS, better="either" if name == "hard voting" else {})
-    model = promise(CLASSIFIERS[name], durability=None, constraints=levers).fit(*later)
+    model = promise(CLASSIFIERS[name], durability=None).fit(*later)
     assert model.retrain_report_.rate_before < 0.99
     assert kept_share(model) >= 0.99
     assert model.retrain_report_.region_rate >= 0.95
@@ -120,25 +117,6 @@ def test_honors_its_commitments(name, promise, later):
 def test_text_labels(name, promise, later):
     model = promise(CLASSIFIERS[name], labels=("refuse", "approve"), durability=None)
     assert kept_share(model.fit(later[0], later[1].map({0: "refuse", 1: "approve"}))) >= 0.99
-
-
-def test_other_linear_models_may_need_a_larger_budget(promise, later):
-    model = promise(pipeline(LinearDiscriminantAnalysis()), max_accuracy_loss=0.05).fit(*later)
-    assert kept_share(model) >= 0.99
-
-
-def test_a_fully_grown_tree_honors_every_point_at_its_first_refit(promise, later):
-    model = promise(CLASSIFIERS["tree"], max_refits=1, max_accuracy_loss=None).fit(*later)
-    assert kept_share(model) == 1
-
-
-def test_a_shallow_tree_warns_and_lists_every_broken_commitment(promise):
-    model = promise(pipeline(DecisionTreeClassifier(max_depth=4, random_state=0)), durability=None)
-    with pytest.warns(BrokenCommitmentsWarning, match="max_accuracy_loss"):
-        model.fit(*make_lending(2000, drift=0.3, downturn=0.4, random_state=2))
-    (cohort,) = model.ledger.in_force().cohorts
-    refused = cohort.info["commitment_id"][model.predict(cohort.regions.after) != 1]
-    assert set(model.retrain_report_.broken["commitment_id"]) == set(refused) != set()
 
 
 def test_three_classes(promise, later):

@@ -76,7 +76,7 @@ def _retrain(model: CommitmentClassifier) -> None:
     print(
         "\n   A promise is kept if the retrained model approves someone who followed the advice."
         "\n   The paper's method (Ferrario and Loi) adds each piece of advice as one training row."
-        f"\n   cfguard may change at most {model.max_decision_change:.0%} of other decisions each way."
+        f"\n   cfguard may change {model.max_decision_change:.0%} of other decisions each way."
         "\n   The bad rate is among the approved, beside the one that the model predicts.\n"
     )
 
@@ -86,6 +86,6 @@ def _decide(model: CommitmentClassifier, advice: Advice) -> None:
     decided = model.decide(back, subject_ids=back.index)
     by_model, in_all = (decided[["model_decision", "decision"]] == 1).sum()
     print(
-        f"4. All {len(back)} come back as advised. The model approves {by_model}, and decide() keeps"
-        f"\n   the promise to {in_all - by_model} more: {in_all} of {len(back)} in all."
+        f"4. All {len(back)} come back as advised. The model approves {by_model}, and decide()"
+        f"\n   keeps the promise to {in_all - by_model} more: {in_all} of {len(back)} in all."
     )

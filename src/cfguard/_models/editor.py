@@ -11,6 +11,7 @@ from cfguard._models.further_trees import FurtherTrees, can_boost_on
 from cfguard._models.model import Model
 from cfguard._models.readers import TOLERANCE
 from cfguard._models.replacing import has_one_classifier, with_layer
+from cfguard._models.weight_edit import WeightEdit
 from cfguard._models.weights import Weights, weights_of
 from cfguard._tables.labels import favorable_index
 
@@ -66,8 +67,14 @@ class Editor:
         features = self.sign * self.weights.features(received)
         return features, features @ self.weights.values - self.cutoff
 
-    def further_trees(self, features: np.ndarray) -> FurtherTrees:
-        return FurtherTrees(self.model.inner_parts.classifier, features)
+    def edit(
+        self, real: np.ndarray, real_weights: np.ndarray, demanded: Any, short: np.ndarray
+    ) -> WeightEdit | FurtherTrees:
+        """Begin an edit that is to move the `demanded` features, and spare these real rows."""
+        rows = self.real_features[real], real_weights, demanded
+        if self.weights is None:
+            return FurtherTrees(self.model.inner_parts.classifier, self.sign, *rows)
+        return WeightEdit(self.weights, *rows, short)
 
     def model_with(self, classifier: Any) -> Any:
         old = self.model.inner_parts.classifier

@@ -16,6 +16,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 TREES_PER_STEP = 6
 LEARNING_RATE = 0.5
 LARGEST_STEP = 1.5  # in log-odds; a Newton step towards a further aim overshoots it
+HELD_WITHIN = 0.2  # a row that is this little past its aim is held where it is
 _WARM = {"warm_start": True, "early_stopping": False, "class_weight": None, "verbose": 0}
 _UNLIMITED = dict.fromkeys(("max_leaf_nodes", "max_depth", "monotonic_cst", "interaction_cst"))
 
@@ -27,10 +28,21 @@ def can_boost_on(classifier: Any) -> bool:
 
 
 class FurtherTrees:
-    """A two-class model, and a copy of it that gains trees to shift its log-odds on some rows."""
+    """Minimizes what a `WeightEdit` does, by adding trees to a copy of a two-class model.
 
-    def __init__(self, plain: HistGradientBoostingClassifier, rows: np.ndarray) -> None:
-        self._plain = plain
+    `sign` is 1 if aims are for the second class's log-odds, and -1 if for the first's.
+    """
+
+    def __init__(
+        self,
+        plain: HistGradientBoostingClassifier,
+        sign: int,
+        real: np.ndarray,
+        real_weights: np.ndarray,
+        demanded: np.ndarray,
+    ) -> None:
+        self._plain, self._sign, self._real_weights = plain, sign, real_weights
+        rows = np.vstack([real, demanded])
         rounded = np.column_stack([_few_values(column, plain.max_bins) for column in rows.T])
         self._rows = self._named(rounded)
         self._twice = self._named(np.vstack([rounded, rounded]))
@@ -39,17 +51,22 @@ class FurtherTrees:
         self.start_over()
 
     def start_over(self) -> None:
-        self._grown, self.shifts = deepcopy(self._plain), np.zeros(len(self._rows))
+        self._grown, self._shifts = deepcopy(self._plain), np.zeros(len(self._rows))
 
-    def step(self, wanted: np.ndarray, weights: np.ndarray) -> None:
-        """Add trees that bring `shifts` nearer to `wanted`, in weighted least squares."""
-        now = self._start + self.shifts
-        aims = now + np.clip(wanted - self.shifts, -LARGEST_STEP, LARGEST_STEP)
+    def step(self, aims: np.ndarray, penalty: float) -> np.ndarray:
+        """Add some trees, and return the demanded rows' shifts. An aim of -inf asks nothing."""
+        n_real = len(self._real_weights)
+        missing = aims - self._sign * self._shifts[n_real:]
+        moves = np.r_[-self._shifts[:n_real], self._sign * np.maximum(missing, 0)]
+        weights = np.r_[self._real_weights, penalty * (missing > -HELD_WITHIN)]
+        now = self._start + self._shifts
+        wanted = now + moves.clip(-LARGEST_STEP, LARGEST_STEP)
         curvature = np.maximum(expit(now) * expit(-now), 1e-9)
-        soft = np.r_[expit(-aims), expit(aims)] * np.tile(weights / curvature, 2)
+        soft = np.r_[expit(-wanted), expit(wanted)] * np.tile(weights / curvature, 2)
         settings = {"learning_rate": LEARNING_RATE, "l2_regularization": 1.0}
         # A weight of 0 would take its row out of the bins.
-        self.shifts = self._boost(self._grown, TREES_PER_STEP, np.maximum(soft, 1e-30), settings)
+        self._shifts = self._boost(self._grown, TREES_PER_STEP, np.maximum(soft, 1e-30), settings)
+        return self._sign * self._shifts[n_real:]
 
     def classifier(self) -> HistGradientBoostingClassifier:
         return self._grown.set_params(**self._plain.get_params())

@@ -53,7 +53,7 @@ class Applicants:
         return cls("holdout rows", rows, labels, np.ones(len(rows)))
 
     def as_if_new(self, plain: Model, rng: np.random.Generator) -> "Applicants":
-        """Return look-alikes, as a flexible model is surer of its training rows than of new ones."""
+        """Return look-alikes, as a flexible model is surer of training rows than of new ones."""
         if not plain.is_linear:
             copies = math.ceil(FEWEST_LOOK_ALIKES / len(self.labels))
             X, rows = look_alikes(self.X, self.labels, copies, rng)

@@ -159,9 +159,9 @@ class RetrainReport(HonorRates, PlainState):
     def _headline(self) -> str:
         if not self.n_commitments:
             return "No open commitments: the model is the plain fit."
-        broken = len(self.broken)
+        n, broken = self.n_commitments, len(self.broken)
         return (
-            f"Honors {self.n_commitments - broken:,} of {count(self.n_commitments, 'open commitment')}"
+            f"Honors {n - broken:,} of {count(n, 'open commitment')}"
             f"{', and leaves the rest to decide()' * bool(broken)}. It newly approves "
             f"{self.newly_approved:.1%} of applicants, and newly refuses {self.newly_refused:.1%} "
             f"(strategy: {printable(self.strategy)}; stopped by: {self.stopped_by})."

@@ -189,8 +189,8 @@ class Retraining:
     def _refit(self) -> Refit:
         if (refit := prepare_refit(self.plain.estimator, self.training)) is None:
             raise ValueError(
-                f"The wrapped model honors {self.attempts[0].rate:.1%} of the open commitments, but "
-                "it is frozen or prefit, so retraining can't change it. Wrap the unfrozen "
+                f"The wrapped model honors {self.attempts[0].rate:.1%} of the open commitments, "
+                "but it is frozen or prefit, so retraining can't change it. Wrap the unfrozen "
                 "estimator, or use RecourseClassifier, whose decide() keeps promises without "
                 "retraining."
             )

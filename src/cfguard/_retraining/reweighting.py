@@ -40,6 +40,7 @@ class Reweighting:
         self._owners = np.r_[self._owners, owners]
         self._weights = np.r_[self._weights, np.zeros(len(rows))]
         self.shortfalls, self._latest = np.r_[self.shortfalls, plain], np.r_[self._latest, latest]
+        self.costs = self.shortfalls
 
     def accepting(self, chosen: np.ndarray) -> Any:
         """Take one step towards a model that accepts the chosen ones of the rows added so far."""

@@ -10,7 +10,7 @@ from cfguard._retraining.retraining import Attempt, Retraining, Strategy
 from cfguard._retraining.reweighting import Reweighting
 
 FIRST_DRAWS, FEWEST_DRAWS_EACH = 2000, 3
-HALVINGS = 5  # of the range of ambitions, once a budget binds
+HALVINGS = 6  # of the range of ambitions, once a budget binds
 # An ambition of 0 to 1 asks for that share of the refused points, and 1 to 2 adds the draws.
 POINTS, REGIONS = 1.0, 2.0
 
@@ -36,7 +36,7 @@ def augment(retraining: Retraining) -> Attempt:
 def adaptive(retraining: Retraining) -> None:
     """Change the plain fit's decisions as little as it takes for the commitments to hold.
 
-    Where that overruns a budget, give up regions before points, and the furthest short first.
+    Where that overruns a budget, give up regions before points, and the costliest first.
 
     Parameters
     ----------
@@ -104,7 +104,7 @@ class _Demands:
         return self._latest[1]
 
     def _chosen(self, ambition: float) -> np.ndarray:
-        """Mark what the plain fit accepts, which must stay so, and the nearest of the rest."""
+        """Mark what the plain fit accepts, which must stay so, and the cheapest of the rest."""
         shortfalls, goal = self._repair.shortfalls, self._retraining.goal
         is_point = np.arange(len(shortfalls)) < len(self._retraining.labels)
         chosen = (shortfalls <= 0) & (is_point | (ambition > POINTS))
@@ -112,5 +112,7 @@ class _Demands:
             refused = np.flatnonzero(kind & (shortfalls > 0))
             spare = int(round((1 - goal.honor_rate) * kind.sum(), 6))
             n_wanted = int(np.ceil(share * max(len(refused) - spare, 0)))
-            chosen[refused[np.argsort(shortfalls[refused], kind="stable")[:n_wanted]]] = True
+            chosen[refused[np.argsort(self._repair.costs[refused], kind="stable")[:n_wanted]]] = (
+                True
+            )
         return chosen
