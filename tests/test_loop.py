@@ -23,7 +23,10 @@ def test_the_demo_keeps_the_promises_that_plain_retraining_breaks(capsys, tmp_pa
     assert main(["demo"]) == 0
     output = capsys.readouterr().out
     assert re.search(r"applicant \d+: (raise|lower) \w+ from", output)
-    assert promises_kept(output, "plain retraining") < 90 < 99 <= promises_kept(output, "cfguard")
+    methods = ("plain retraining", "the paper's method", "cfguard")
+    plain, paper, ours = (promises_kept(output, method) for method in methods)
+    assert plain < paper < ours
+    assert re.search(r"(\d+) of \1 in all", output)
     assert list(tmp_path.iterdir()) == []
 
 

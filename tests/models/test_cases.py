@@ -51,8 +51,9 @@ def committed(tmp_path):
 
     def fit_and_issue(estimator, n_people=100, table=zoo.numbers, options=(), **params):
         ledger = Ledger.create(tmp_path / f"{len(list(tmp_path.iterdir()))}.db")
+        options = {"max_decision_change": None, **dict(options)}
         model = CommitmentClassifier(
-            estimator, favorable_label=1, constraints=FIXED, ledger=ledger, **dict(options)
+            estimator, favorable_label=1, constraints=FIXED, ledger=ledger, **options
         )
         model.fit(*data(table=table), **params)
         model.issue(data(400, table, random_state=1)[0][:n_people], subject_ids=range(n_people))
@@ -65,7 +66,7 @@ def committed(tmp_path):
 def test_a_refit_gets_a_callback_that_is_not_spent(committed, save_best):
     booster = zoo.xgboost(learning_rate=0.1, callbacks=[EarlyStopping(5, save_best=save_best)])
     params = zoo.eval_set(*data(400, drift=0.3, downturn=0.05, random_state=3))
-    model = committed(booster, **params).fit(*LATER, **params)
+    model = committed(booster, options={"strategy": "augment"}, **params).fit(*LATER, **params)
     assert model.retrain_report_.n_refits > 0
     rounds = [
         m.get_booster().num_boosted_rounds() for m in (model.plain_estimator_, model.estimator_)
@@ -155,7 +156,7 @@ def test_a_column_that_the_model_drops_need_not_be_there_to_predict():
 
 def test_the_penalty_is_not_tuned_on_commitments(committed):
     pipeline = make_pipeline(StandardScaler(), LogisticRegressionCV(Cs=12, cv=3))
-    model = committed(pipeline, 400).fit(*LATER)
+    model = committed(pipeline, 400, options={"strategy": "augment"}).fit(*LATER)
     assert model.retrain_report_.n_refits > 0
     np.testing.assert_allclose(model.estimator_[-1].C_, model.plain_estimator_[-1].C_)
     assert model.estimator_[-1].get_params() == model.plain_estimator_[-1].get_params()
@@ -170,7 +171,7 @@ def test_hidden_folds_keep_a_level_that_one_row_has(committed, column):
     rows, labels = data(2000, zoo.with_text, drift=0.3, random_state=2)
     rows.loc[:19, column] = [f"island {n}" if column == "region" else 50 + n for n in range(20)]
     model.fit(rows, labels)
-    assert model.retrain_report_.estimated_on == "held-out"
+    assert model.retrain_report_.estimated_on == "look-alikes"
 
 
 def test_splits_from_a_generator_are_refused_with_the_fix():
@@ -279,7 +280,8 @@ def test_every_kind_of_seed_serves_every_use(committed, seed):
 
 
 @pytest.mark.parametrize(
-    "name", ["target_honor_rate", "max_accuracy_loss", "threshold", "durability"]
+    "name",
+    ["target_honor_rate", "max_decision_change", "max_accuracy_loss", "threshold", "durability"],
 )
 @pytest.mark.parametrize("value", [True, "0.9", 90, -0.1, np.nan])
 def test_every_share_follows_one_rule(name, value):

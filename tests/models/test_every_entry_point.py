@@ -98,7 +98,7 @@ def test_every_entry_point_agrees_with_the_bare_model(case, container, tmp_path)
 
     X, y, _ = case.data(container, drift=0.1, random_state=2)
     bare = case.model().fit(deepcopy(X), y, **case.fit_params(container, y))
-    model.set_params(max_accuracy_loss=0.05).fit(X, y, **case.fit_params(container, y))
+    model.set_params(max_decision_change=None).fit(X, y, **case.fit_params(container, y))
     people = reordered(people)
     plain = decisions(bare, people, case.threshold)
     np.testing.assert_array_equal(decisions(model.plain_estimator_, people, case.threshold), plain)

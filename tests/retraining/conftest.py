@@ -13,7 +13,7 @@ def later():
 
 @pytest.fixture(scope="package")
 def promise(tmp_path_factory):
-    """Fit on early data and issue advice to 60 refused people. Returns the model, with no budget."""
+    """Fit a model with no budget on early data, and have it advise 60 refused people."""
 
     def promise(estimator, prepare=lambda X: X, labels=(0, 1), **options):
         X, y = make_lending(1500, random_state=0)

@@ -99,6 +99,7 @@ def test_an_outer_calibrator_hands_weights_on(later):
         {"strategy": "adaptve"},
         {"target_honor_rate": 99},
         {"max_accuracy_loss": -0.1},
+        {"max_decision_change": 2},
         {"max_refits": 1.5},
         {"rebalance": "no"},
     ],

@@ -23,13 +23,23 @@ def dated():
 
 def test_adaptive_retraining_prevents_most_uces():
     options = {"n_rounds": 3, "max_advised": 100, "follow_through": 1, "open_for": 1}
-    simulation = simulate(pipeline("lr"), durability=None, **options)
+    strategies = {"adaptive": {}, "unlimited": {"max_decision_change": None}}
+    simulation = simulate(pipeline("lr"), durability=None, strategies=strategies, **options)
     summary = simulation.to_frame()
-    assert list(summary.index) == ["plain", "augment", "adaptive"]
+    assert list(summary.index) == ["plain", "adaptive", "unlimited"]
     assert summary["returned"].between(280, 300).all()
-    assert summary.loc["adaptive", "worst_honor_rate"] >= 0.99
-    assert summary.loc["adaptive", "uces"] <= 10 < 50 < summary.loc["plain", "uces"]
-    assert summary.loc["plain", "approval_creep"] == 0
+    assert summary.loc["unlimited", "worst_honor_rate"] >= 0.99
+    assert summary.loc["unlimited", "uces"] <= 10 < 50 < summary.loc["plain", "uces"]
+    assert summary["kept_by_decide"].equals(summary["uces"])
+    assert summary.loc["plain", "approval_creep"] == summary.loc["plain", "newly_approved"] == 0
+    assert (
+        summary.loc["adaptive", "newly_approved"]
+        < 0.025
+        < summary.loc["unlimited", "newly_approved"]
+    )
+    net = summary["newly_approved"] - summary["newly_refused"]
+    np.testing.assert_allclose(net, summary["approval_creep"], atol=1e-12)
+    assert simulation.reports["adaptive"][-1].stopped_by == "max_decision_change"
     durable = simulate(pipeline("lr"), strategies=[], **options).to_frame()
     assert durable.loc["plain", "uces"] < summary.loc["plain", "uces"] / 2
 

@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import brier_score_loss, roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
 
-from cfguard import BrokenCommitmentsWarning, honor_report
+from cfguard import BrokenCommitmentsWarning
 from cfguard.datasets import make_lending
 from public_data import pipeline
 
@@ -56,33 +57,54 @@ def test_expired_commitments_are_not_trained_on(issuer, later):
     assert "No open commitments" in repr(model.retrain_report_)
 
 
-def test_the_accuracy_budget_holds_and_the_user_is_told(issuer):
-    X, y = make_lending(2000, downturn=0.4, random_state=2)
-    with pytest.warns(BrokenCommitmentsWarning, match=r"max_accuracy_loss=0\.01"):
-        model = clone(issuer).set_params(max_accuracy_loss=0.01).fit(X, y)
-    report = model.retrain_report_
-    loss = pipeline("lr").fit(X, y).score(X, y) - model.score(X, y)
-    assert report.accuracy_loss == pytest.approx(loss)
-    assert loss <= 0.01
-    assert report.stopped_by == "max_accuracy_loss"
-    broken = honor_report(model, issuer.ledger).broken
-    assert set(report.broken["commitment_id"]) == set(broken["commitment_id"]) != set()
-    affordable = report.history[report.history["accuracy_loss"] <= 0.01]
-    assert report.rate == affordable["honor_rate"].max()
-    assert clone(issuer).set_params(max_accuracy_loss=None).fit(X, y).retrain_report_.rate == 1
+def test_a_user_can_write_a_strategy(issuer, later):
+    def heavier_and_heavier(retraining):
+        draws, owners = retraining.draw(2)
+        rows = pd.concat([retraining.points, draws])
+        labels = np.r_[retraining.labels, retraining.labels[owners]]
+        for weight in (0.2, 20):
+            retraining.attempt(retraining.refit(rows, labels, weight))
+
+    model = clone(issuer).set_params(strategy=heavier_and_heavier)
+    report = model.fit(*later).retrain_report_
+    assert (report.strategy, report.rate) == ("heavier_and_heavier", 1)
+    assert report.history["kept"].tolist() == [False, False, True]
+    with pytest.warns(BrokenCommitmentsWarning, match="max_decision_change"):
+        model.set_params(max_decision_change=report.history["decision_change"][1]).fit(*later)
+    assert model.retrain_report_.history["kept"].tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "message"),
+    [
+        (lambda run: run.refit(run.points, run.labels), "not a Pipeline"),
+        (lambda run: run.refit(run.points, run.labels, -1), "finite weights"),
+        (lambda run: run.refit(run.points, [1]), "labels has 1 values"),
+    ],
+)
+def test_a_strategys_mistake_is_named(strategy, message, issuer, later):
+    with pytest.raises((TypeError, ValueError), match=message):
+        clone(issuer).set_params(strategy=strategy).fit(*later)
+
+
+def test_a_refit_after_an_erasure_takes_the_advised_row_out_of_the_model(promise, later):
+    model = promise(pipeline(KNeighborsClassifier()), strategy="augment", durability=None)
+    (cohort,) = model.ledger.in_force().cohorts
+
+    def holds_the_row():
+        row = model.estimator_[0].transform(cohort.regions.after[:1])
+        return model.estimator_[-1].kneighbors(row)[0].min() < 1e-6
+
+    model.fit(*later).ledger.erase(cohort.info["subject_id"].iloc[0])
+    assert holds_the_row()
+    model.fit(*later)
+    assert not holds_the_row()
 
 
 def test_max_refits_stops_the_fit_and_the_user_is_told(issuer, later):
     with pytest.warns(BrokenCommitmentsWarning, match="max_refits=0"):
         report = clone(issuer).set_params(max_refits=0).fit(*later).retrain_report_
     assert (report.n_refits, report.rate) == (0, report.rate_before)
-
-
-def test_a_model_that_memorizes_is_judged_on_held_out_rows(issuer, later):
-    forest = pipeline(RandomForestClassifier(20, random_state=0))
-    report = clone(issuer).set_params(estimator=forest).fit(*later).retrain_report_
-    assert report.estimated_on == "held-out"
-    assert report.accuracy_before < 0.9
 
 
 def test_the_report_agrees_with_the_models(retrained, later):
@@ -95,6 +117,18 @@ def test_the_report_agrees_with_the_models(retrained, later):
         assert frame.loc["honor_rate", column] == model.predict(regions.after).mean()
         assert frame.loc["accuracy", column] == pytest.approx(model.score(X, y))
         assert frame.loc["approval_rate", column] == pytest.approx(model.predict(X).mean())
+        chances, approved = model.predict_proba(X)[:, 1], model.predict(X) == 1
+        assert frame.loc["bad_rate", column] == pytest.approx(1 - y[approved].mean())
+        predicted = 1 - chances[approved].mean()
+        assert frame.loc["predicted_bad_rate", column] == pytest.approx(predicted)
+        assert frame.loc["auc", column] == pytest.approx(roc_auc_score(y, chances))
+        assert frame.loc["brier_score", column] == pytest.approx(brier_score_loss(y, chances))
+    newly = pd.Series(retrained.predict(X) > plain.predict(X))
+    assert report.newly_approved == pytest.approx(newly.mean())
+    by_group = report.decisions_by("sex")["newly_approved"].to_dict()
+    assert by_group == pytest.approx(newly.groupby(X["sex"]).mean().to_dict())
+    with pytest.raises(ValueError, match=r"not counted by 'income', only by .*'sex'"):
+        report.decisions_by("income")
     scores = retrained.predict_proba(regions.after)[:, 1]
     np.testing.assert_allclose(report.commitments["certainty"], scores)
     rng = np.random.default_rng(123)

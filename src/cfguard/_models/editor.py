@@ -12,7 +12,7 @@ from cfguard._models.model import Model
 from cfguard._models.readers import TOLERANCE
 from cfguard._models.replacing import has_one_classifier, with_layer
 from cfguard._models.weight_edit import WeightEdit
-from cfguard._models.weights import Weights, weights_of
+from cfguard._models.weights import Weights, as_numbers, weights_of
 from cfguard._tables.labels import favorable_index
 
 
@@ -63,7 +63,7 @@ class Editor:
         received = self.model.transform(rows)
         if self.weights is None:
             scores = self.model.inner_parts.classifier.decision_function(received)
-            return np.asarray(received, dtype=float), self.sign * scores - self.cutoff
+            return as_numbers(received), self.sign * scores - self.cutoff
         features = self.sign * self.weights.features(received)
         return features, features @ self.weights.values - self.cutoff
 

@@ -29,10 +29,14 @@ def is_fixed(fitted: Any) -> bool:
     return isinstance(fitted, FrozenEstimator) or (isinstance(cv, str) and cv == "prefit")
 
 
+def has_fixed_layer(fitted: Any) -> bool:
+    return any(map(is_fixed, layers(fitted, through_calibration=True)))
+
+
 def has_one_classifier(fitted: Any) -> bool:
     """Whether one classifier gives all the scores, and may be replaced."""
     nested = layers(fitted, through_calibration=True)
-    return all(len(members(layer)) <= 1 and not is_fixed(layer) for layer in nested)
+    return all(len(members(layer)) <= 1 for layer in nested) and not has_fixed_layer(fitted)
 
 
 def with_layer(fitted: Any, old: Any, new: Any, fit_params: Mapping[str, Any]) -> Any:

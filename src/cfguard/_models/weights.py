@@ -9,6 +9,8 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.neural_network import MLPClassifier
+from sklearn.utils import check_array
 
 from cfguard._models.nesting import library_of
 from cfguard._models.readers import AVERAGING
@@ -83,7 +86,7 @@ def _coefficients(classifier: Any) -> Weights:
 
 def _last_layer(network: MLPClassifier) -> Weights:
     def features(rows: Any) -> Any:
-        rows = rows if sparse.issparse(rows) else np.asarray(rows, dtype=float)
+        rows = as_numbers(rows)
         for weights, biases in zip(network.coefs_[:-1], network.intercepts_[:-1], strict=True):
             rows = _ACTIVATIONS[network.activation](rows @ weights + biases)
         return _with_ones(rows)
@@ -99,8 +102,13 @@ def _last_layer(network: MLPClassifier) -> Weights:
     return Weights("coefficients", values, -room, room, features, classifier_with)
 
 
+def as_numbers(rows: Any) -> Any:
+    """Return a matrix of floats, as scikit-learn's classifiers make one of any table."""
+    return check_array(rows, accept_sparse="csr", dtype=float, ensure_all_finite=False)
+
+
 def _with_ones(rows: Any) -> Any:
-    matrix = rows if sparse.issparse(rows) else np.asarray(rows, dtype=float)
+    matrix = as_numbers(rows)
     ones = np.ones((matrix.shape[0], 1))
     if matrix.shape[1] > MAX_DENSE_FEATURES:
         return sparse.hstack([sparse.csr_array(matrix), sparse.csr_array(ones)], format="csr")
@@ -109,7 +117,7 @@ def _with_ones(rows: Any) -> Any:
 
 def _sklearn_leaves(classifier: Any) -> Weights:
     def trees_of(model: Any) -> list[Any]:
-        members = getattr(model, "estimators_", [model])
+        members: Any = getattr(model, "estimators_", [model])
         return [member.tree_ for member in (members if averages else members[:, 0])]
 
     def classifier_with(by_tree: list[np.ndarray]) -> Any:
@@ -120,6 +128,10 @@ def _sklearn_leaves(classifier: Any) -> Weights:
                 tree.value[:, 0, 0] = 1 - values
         return edited
 
+    def reached(rows: Any) -> np.ndarray:
+        # Boosting hands the rows on to trees that never saw their names.
+        return np.asarray(classifier.apply(rows if averages else as_numbers(rows)))
+
     averages = isinstance(classifier, AVERAGING)
     trees = [
         _Nodes(tree.feature, tree.children_left, tree.children_right, tree.value[:, 0, -1])
@@ -127,7 +139,7 @@ def _sklearn_leaves(classifier: Any) -> Weights:
     ]
     signs = getattr(classifier, "monotonic_cst", None)
     span = (0, 1) if averages else (-np.inf, np.inf)
-    return _leaves(trees, () if signs is None else signs, classifier.apply, classifier_with, span)
+    return _leaves(trees, () if signs is None else signs, reached, classifier_with, span)
 
 
 def _xgboost_leaves(classifier: Any) -> Weights | None:
@@ -183,7 +195,10 @@ def _lightgbm_leaves(classifier: Any) -> Weights:
 
 def _catboost_leaves(classifier: Any) -> Weights | None:
     def classifier_with(values: np.ndarray) -> Any:
-        edited = classifier.copy()
+        # CatBoost can't modify a copy, only a model that it has fitted or read from a file.
+        with TemporaryDirectory() as folder:
+            classifier.save_model(path := str(Path(folder, "model.cbm")))
+            edited = classifier.copy().load_model(path)
         edited.set_leaf_values(values)
         return edited
 

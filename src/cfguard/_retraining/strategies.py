@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cfguard._commitments.rows import draws_each
-from cfguard._models.thawing import is_frozen
+from cfguard._models.replacing import has_fixed_layer
 from cfguard._retraining.editing import Editing
 from cfguard._retraining.retraining import Attempt, Retraining, Strategy
 from cfguard._retraining.reweighting import Reweighting
@@ -53,9 +53,18 @@ def adaptive(retraining: Retraining) -> None:
     plain = retraining.attempts[0]
     if plain.meets_target or not retraining.attempts_left:
         return
-    if plain.rate >= retraining.goal.honor_rate and is_frozen(plain.estimator):
+    if plain.rate >= retraining.goal.honor_rate and has_fixed_layer(plain.estimator):
         return  # a frozen model that holds at the points is no error
-    repair = Editing.of(retraining) or Reweighting(retraining)
+    editing = Editing.of(retraining)
+    if not (editing and _search(retraining, editing)):
+        _search(retraining, Reweighting(retraining))
+
+
+BUILT_IN: dict[str, Strategy] = {"adaptive": adaptive, "augment": augment}
+
+
+def _search(retraining: Retraining, repair: Editing | Reweighting) -> bool:
+    """Bisect for the highest ambition within the budgets. False if the repair can't get there."""
     demands = _Demands(retraining, repair)
     affordable, too_costly, ambition = 0.0, np.inf, REGIONS
     while retraining.attempts_left and too_costly - affordable > REGIONS / 2**HALVINGS:
@@ -66,19 +75,19 @@ def adaptive(retraining: Retraining) -> None:
             break
         elif not repair.has_settled:
             continue
-        elif ambition == REGIONS:
+        elif ambition < REGIONS:
+            affordable = ambition
+        elif attempt.rate < retraining.goal.honor_rate:
+            return False
+        else:
             demands.draw_more()
             continue
-        else:
-            affordable = ambition
         ambition = (affordable + too_costly) / 2
     if isinstance(repair, Editing) and np.isinf(too_costly):
         # An edit is quick enough to show what smaller budgets would buy.
         for ambition in (POINTS, POINTS / 2)[: retraining.attempts_left]:
             demands.attempt(ambition)
-
-
-BUILT_IN: dict[str, Strategy] = {"adaptive": adaptive, "augment": augment}
+    return True
 
 
 class _Demands:
