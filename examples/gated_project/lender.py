@@ -1,4 +1,4 @@
-"""A lender that gave advice in January and retrains in July, after a downturn.
+"""A lender that gave advice in January and retrains in July, on newer data.
 
 Set RETRAIN=plain to retrain without regard to that advice.
 """
@@ -45,7 +45,7 @@ def candidate():
     first.issue(applicants, subject_ids=[f"applicant-{i}" for i in range(600)], as_of=JANUARY)
 
     wrapper = RecourseClassifier if os.environ.get("RETRAIN") == "plain" else CommitmentClassifier
-    X, y = make_lending(8000, drift=0.3, downturn=0.1, random_state=3)
+    X, y = make_lending(8000, drift=0.2, random_state=3)
     model = build(wrapper, ledger).fit(X, y, as_of=JULY)
 
     holdout = pd.read_csv(Path(__file__).with_name("holdout.csv"))

@@ -19,7 +19,9 @@ NEAR = 0.15  # the share of real rows whose distance from the cut-off is the uni
 MAX_REAL_ROWS = 2500  # the nearest
 # How far past the cut-off to aim. Trees need room, as the next draw may reach other leaves.
 MARGINS = {"coefficients": 0.01, "leaves": 0.1, "further trees": 0.4}
-PENALTY, MAX_ROUNDS = 10.0, 12
+PENALTY = 10.0  # on a shortfall at first, against a real row at the cut-off
+MAX_ROUNDS = 12
+BATCH = 20_000  # rows, whose features take an entry for each tree
 
 
 class Editing:
@@ -45,13 +47,15 @@ class Editing:
         return cls(retraining, editor) if editor and not others else None
 
     def add(self, rows: pd.DataFrame, owners: np.ndarray) -> None:
-        features, margins = self._editor.read(rows)
-        stack = sparse.vstack if sparse.issparse(features) else np.vstack
-        # An edit of trees is local, and leaves alone what is accepted by a wide margin.
-        at_risk = (self._editor.edits == "coefficients") | (margins < self._unit)
-        self._demanded = stack([self._demanded, features[at_risk]])
-        self._at_risk = np.r_[self._at_risk, at_risk]
-        self.shortfalls = np.r_[self.shortfalls, -margins]
+        kept = [self._demanded]
+        for start in range(0, len(rows), BATCH):
+            features, margins = self._editor.read(rows.iloc[start : start + BATCH])
+            # An edit of trees is local, and leaves alone what is accepted by a wide margin.
+            at_risk = (self._editor.edits == "coefficients") | (margins < self._unit)
+            kept.append(features[at_risk])
+            self._at_risk = np.r_[self._at_risk, at_risk]
+            self.shortfalls = np.r_[self.shortfalls, -margins]
+        self._demanded = (sparse.vstack if sparse.issparse(kept[0]) else np.vstack)(kept)
         needs = self.shortfalls[self._at_risk]
         short = needs > -self._unit * MARGINS[self._editor.edits]
         self._edit = self._editor.edit(self._nearest, self._weights, self._demanded, short)

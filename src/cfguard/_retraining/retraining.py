@@ -79,6 +79,11 @@ class Retraining:
         The label promised with each.
     attempts : list of Attempt
         The plain fit comes first.
+
+    Examples
+    --------
+    >>> def thrice(retraining):
+    ...     retraining.attempt(retraining.refit(retraining.points, retraining.labels, 3.0))
     """
 
     def __init__(
@@ -91,7 +96,7 @@ class Retraining:
         seed: int,
     ) -> None:
         self.plain, self.training, self.owed, self.goal = plain, training, owed, goal
-        self.points, self.labels = owed.points, owed.labels
+        self.points, self.labels = owed.points.copy(), owed.labels.copy()
         self._rng = np.random.default_rng(seed)
         self.real = Applicants.sampled(plain, training, self._rng)
         self.applicants = people = (

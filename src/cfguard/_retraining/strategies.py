@@ -1,5 +1,7 @@
 """The two built-in strategies: the least change within the budgets, and the paper's method."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -102,8 +104,7 @@ class _Demands:
         self._latest: tuple[np.ndarray, Attempt] | None = None
 
     def draw_more(self) -> None:
-        self._n_each *= 2
-        self._repair.add(*self._retraining.draw(self._n_each))
+        self._repair.add(*self._retraining.draw(2 * self._n_each))
 
     def attempt(self, ambition: float) -> Attempt:
         chosen = self._chosen(ambition)
@@ -119,9 +120,9 @@ class _Demands:
         chosen = (shortfalls <= 0) & (is_point | (ambition > POINTS))
         for kind, share in ((is_point, min(ambition, 1)), (~is_point, max(ambition - 1, 0))):
             refused = np.flatnonzero(kind & (shortfalls > 0))
+            # The target lets the costliest go. Unrounded, 1% of 100 could come to under 1.
             spare = int(round((1 - goal.honor_rate) * kind.sum(), 6))
-            n_wanted = int(np.ceil(share * max(len(refused) - spare, 0)))
-            chosen[refused[np.argsort(self._repair.costs[refused], kind="stable")[:n_wanted]]] = (
-                True
-            )
+            n_wanted = math.ceil(share * max(len(refused) - spare, 0))
+            cheapest_first = refused[np.argsort(self._repair.costs[refused], kind="stable")]
+            chosen[cheapest_first[:n_wanted]] = True
         return chosen
