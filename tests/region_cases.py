@@ -107,8 +107,12 @@ def is_covered(layout, refused, advised, returned):
     if any(c.asked or c in ratios or c.firm or not c.is_real() or c.gain() is None for c in others):
         return False
     worth = [c.points(c.advised) for c in columns.values() if c.table]
-    spare = 0 if None in worth else rule["spendable"] * max(rule["base"] + sum(worth), 0)
-    return -sum(c.gain() or 0 for c in columns.values() if not c.firm) <= spare
+    lead = 0 if None in worth else max(rule["base"] + sum(worth), 0)
+    gains = np.array([c.gain() or 0 for c in columns.values() if not c.firm])
+    is_real = all(c.is_real() or c.value == c.advised for c in ratios)
+    return is_real and -gains[gains < 0].sum() <= rule["spendable"] * (
+        lead + gains[gains > 0].sum()
+    )
 
 
 class _Column:
@@ -159,6 +163,9 @@ class _Column:
             return self.is_real() and (self.position - self.target) * (self.target - self.start) > 0
         if math.isnan(self.target):
             return False
+        if share := self.tolerance["share"]:
+            drift = min(drift, share * abs(self.target))
+            drift = round(drift) if self.tolerance["unit"] else drift
         own = [self.start, self.target, self.computed]
         low, high = np.nanmin(own) - drift, np.nanmax(own) + drift
         low = max(low, 0) if self.low >= 0 else low

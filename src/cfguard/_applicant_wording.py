@@ -9,7 +9,14 @@ from decimal import Decimal
 from typing import Any, Literal, TypeAlias, get_args
 
 from cfguard._values import FrozenDict, as_python, is_number
-from cfguard._wording import column_in_words, describe_value, did_you_mean, printable, verb_for
+from cfguard._wording import (
+    column_in_words,
+    describe_value,
+    did_you_mean,
+    printable,
+    stem_of,
+    verb_for,
+)
 
 # What is amiss with a value: an amount that is too low or too high, a gap, a code, or else other.
 Kind: TypeAlias = Literal["low", "high", "missing", "special", "other"]
@@ -126,6 +133,14 @@ class Wording:
         """Say what to do, as in "raise savings from $1,200 to $3,000"."""
         start, goal = self.roughly(column, before, after), self.exactly(column, after)
         return f"{verb_for(before, after)} {self.label(column)} from {start} to {goal}"
+
+    def dummy(self, column: Hashable | None, dummies: Sequence[Hashable]) -> str:
+        """Return the words for the level that one of a category's dummies stands for, or none."""
+        if column is None:
+            return "other"
+        if column in self.labels:
+            return self.label(column)
+        return column_in_words(str(column).removeprefix(stem_of(dummies)))
 
     def special(self, column: Hashable, code: Any) -> str:
         """Return the words for a code that stands in a column of amounts."""

@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterable, Sequence
 from datetime import date
 from difflib import get_close_matches
+from os.path import commonprefix
+from string import ascii_letters, digits
 from typing import Any
 
 from cfguard._values import as_python, is_number
@@ -86,3 +88,14 @@ def _readable(before: Any, after: Any) -> Any:
         return before
     short = round(before, 2) if abs(before) >= 10 else float(f"{before:.3g}")
     return short if (short - after) * (before - after) > 0 else before
+
+
+def stem_of(dummies: Sequence[Hashable]) -> str:
+    """Return what the names of a category's dummies begin with, as in "housing_"."""
+    names = [str(name) for name in dummies]
+    return commonprefix(names).rstrip(ascii_letters + digits)  # noqa: RUF071 - names, not paths
+
+
+def name_of_dummies(dummies: Sequence[Hashable]) -> str:
+    """Name the category that dummies encode: by their stem, or else by listing them."""
+    return stem_of(dummies).strip("_=:.- ") or ", ".join(map(str, dummies))

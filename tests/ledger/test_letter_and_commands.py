@@ -175,8 +175,8 @@ def test_the_letter_speaks_as_people_do(file_ledger, listing):
     promise(file_ledger, before, after, constraints=constraints)
     assert re.findall("  - (.*)", letter(file_ledger, 1, template=listing)) == [
         "Lower late bills from 1 to 0",
-        "Raise months from about 206.97 to at least 240 (up to 2,400)",
-        "Raise savings from 1,200.50 to at least 3,000.00 (up to 30,000)",
+        "Raise months from about 206.97 to at least 240 (up to 10,000)",
+        "Raise savings from 1,200.50 to at least 3,000.00 (up to 100,000)",
         "Change phone from no to yes",
         "opened: 2020-03-01",
         "years: from 1.3 to 3.3",

@@ -15,6 +15,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -418,3 +419,15 @@ def test_raw_credit_is_never_told_that_a_code_is_too_high(load):
     late = model.reasons(data.X[data.X["late90"] >= 96]).query("feature == 'late90'")
     assert len(late) > 200
     assert set(late["kind"]) == {"special"}
+
+
+def test_the_best_amount_is_no_reason_because_a_gap_scores_better():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"late": rng.poisson(0.5, 2000) * 1.0, "savings": rng.normal(size=2000)})
+    table.loc[::4, "late"] = np.nan
+    good = table["savings"] - table["late"].fillna(-3) + rng.logistic(size=2000) > 0
+    estimator = make_pipeline(SimpleImputer(add_indicator=True), LogisticRegression())
+    reasons = wrapped(estimator, table, 1 * good).reasons(table)
+    late = reasons[reasons["feature"] == "late"]
+    assert late["value"].min() == 1
+    assert set(late["kind"]) == {"high"}

@@ -31,7 +31,9 @@ class ColumnRegions:
     which: np.ndarray  # each row's place in `tolerances`
     before: pd.Series
     after: pd.Series
-    own_range: Interval | None  # takes the place of the tolerance's range, except where NaN
+    # Takes the place of the tolerance's range, except where NaN. For a column that follows from
+    # others, it is where those can take it.
+    own_range: Interval | None
 
     @property
     def kind(self) -> Tolerance:
@@ -48,6 +50,10 @@ class ColumnRegions:
     def positions(self, values: pd.Series) -> np.ndarray:
         if self.kind.numeric:
             positions = as_floats(values)
+            for end in self.stated_range if values.dtype.kind not in "iu" else ():
+                with np.errstate(over="ignore", invalid="ignore"):  # 1.1 as a float32 is above 1.1
+                    is_end = np.abs(positions - end) < _ROUNDING * np.abs(positions)
+                positions = np.where(is_end, end, positions)
         elif self.kind.order is not None:
             ranks = level_numbers(values, self.kind.order)
             positions = np.where(ranks < 0, np.nan, ranks)
@@ -63,10 +69,10 @@ class ColumnRegions:
     def new(self) -> np.ndarray:
         return self.positions(self.after)
 
-    @property
+    @cached_property
     def stated_range(self) -> Interval:
         low, high = self.each("low"), self.each("high")
-        if self.own_range is None:
+        if self.own_range is None or self.kind.follows:
             return low, high
         own_low, own_high = self.own_range
         return np.where(np.isnan(own_low), low, own_low), np.where(
@@ -76,8 +82,16 @@ class ColumnRegions:
     @cached_property
     def real_range(self) -> Interval:
         """The range of real values, which the person's own values are always within."""
-        low, high = self.stated_range
-        return np.fmin(low, np.fmin(self.old, self.new)), np.fmax(high, np.fmax(self.old, self.new))
+        (low, high), (least, most) = self.stated_range, self.span
+        return np.fmin(low, np.fmin(least, self.new)), np.fmax(high, np.fmax(most, self.new))
+
+    @cached_property
+    def span(self) -> Interval:
+        """The positions that the person passes in following the advice."""
+        least, most = np.minimum(self.old, self.new), np.maximum(self.old, self.new)
+        if self.own_range is None or not self.kind.follows:
+            return least, most
+        return np.fmin(least, self.own_range[0]), np.fmax(most, self.own_range[1])
 
     @cached_property
     def drift(self) -> np.ndarray:
@@ -112,7 +126,7 @@ class ColumnRegions:
     def interval(self) -> Interval:
         """The positions that count, with nothing to make up for."""
         old, new, (floor, ceiling) = self.old, self.new, self.real_range
-        low, high = self.around(np.minimum(old, new), np.maximum(old, new))
+        low, high = self.around(*self.span)
         return (
             np.where(self.asked, np.where(new < old, floor, new), low),
             np.where(self.asked, np.where(new > old, ceiling, new), high),
@@ -123,7 +137,7 @@ class ColumnRegions:
         counts = same_values(self.after, values)
         if counts.all():
             return counts
-        positions, special = self.positions(values), self._listed_in("special", values)
+        positions = self.positions(values)
         if self.kind.scaled:
             counts = counts | within(positions, self.interval)
         elif self.each("better").any():
@@ -131,8 +145,8 @@ class ColumnRegions:
             is_better = (self.each("better") > 0) & (self.gain(values) >= 0) & self.is_real(values)
             counts = counts | (is_better & (chosen | ~self.asked))
         is_free = np.isinf(self.each("amount")) & ~self.asked
-        unreal = special | beyond(positions, self.real_range)
-        return np.where(is_free, same_values(self.after, values) | ~unreal, counts)
+        low, high = self.real_range
+        return counts | (is_free & ~((positions < low) | (positions > high)))
 
     def overshoots(self, values: pd.Series) -> np.ndarray:
         """Whether each value passes the advised one by more than is real, or is a code."""
@@ -178,11 +192,6 @@ class ColumnRegions:
 
 def within(positions: np.ndarray, interval: Interval) -> np.ndarray:
     return (positions >= interval[0]) & (positions <= interval[1])
-
-
-def beyond(positions: np.ndarray, interval: Interval) -> np.ndarray:
-    """Unlike "not within", this is false for NaN."""
-    return (positions < interval[0]) | (positions > interval[1])
 
 
 def _on_lines(tables: Sequence[Points], which: np.ndarray, positions: np.ndarray) -> np.ndarray:

@@ -23,6 +23,11 @@ class Points(NamedTuple):
     by_level: Mapping[Any, float]  # levels and special codes; None stands for a missing value
 
 
+class OneHot(NamedTuple):
+    columns: tuple[Hashable, ...]
+    fewest: int  # that are set: 1, or 0 where a level has no dummy
+
+
 @dataclass(frozen=True)
 class Tolerance:
     """How one column is judged when a person comes back.
@@ -32,7 +37,7 @@ class Tolerance:
     """
 
     numeric: bool
-    amount: float = 0.0  # the drift that always counts; infinite for any value within the range
+    amount: float = 0.0  # the drift that always counts; an infinite one frees the column
     share: float | None = None  # of the person's own value, which limits that drift further
     unit: int = 0  # the whole number that divides all values, if there is one
     order: tuple[Any, ...] | None = None  # lowest first
@@ -62,13 +67,14 @@ class Coverage:
     """The rule for the commitments of one fitted model.
 
     A file's points are `base` plus those of its values. They approximate the issuing model, which
-    accepts from about 0 on. A return may give up the share `spendable` of its advised point's.
+    accepts from about 0 on. A return's setbacks may use up the share `spendable` of the advised
+    point's lead and of its own gains.
     """
 
     tolerance: Mapping[Hashable, Tolerance]
     ratios: tuple[Ratio, ...] = ()
     caps: tuple[AtMost, ...] = ()
-    one_hot: tuple[tuple[Hashable, ...], ...] = ()
+    one_hot: tuple[OneHot, ...] = ()
     base: float = 0.0
     spendable: float = 0.0
     exclusive: bool = True  # it ends when the person redeems another

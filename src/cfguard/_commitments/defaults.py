@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 
 from cfguard._commitments.column_regions import ColumnRegions, Interval
-from cfguard._commitments.coverage import LARGEST, Coverage, Points, Tolerance
+from cfguard._commitments.coverage import LARGEST, Coverage, OneHot, Points, Tolerance
 from cfguard._commitments.regions import Regions
-from cfguard._constraints.relations import AtMost, Derived, Ratio
+from cfguard._constraints.relations import AtMost, Derived, Linked, Ratio
 from cfguard._constraints.rules import Rules
-from cfguard._constraints.spread import is_no_answer
+from cfguard._constraints.spread import is_no_answer, is_usual_code
 
-# The drift that always counts, as a share of a column's scale.
-DRIFT_SHARE = 0.05
-# How much of its lead over the cut-off an advised point may lose. The rest allows for the error of
-# the points, which only approximate the model.
-SPENDABLE = 0.5
+# The drift that always counts: this share of a column's scale, and at most that of the own value.
+DRIFT_SHARE, OWN_SHARE = 0.05, 0.25
+# How much of the advised point's lead over the cut-off, and of any gains, setbacks may use up. The
+# rest allows for the error of the points, which only approximate the model.
+SPENDABLE = 2 / 3
 _MOST_INPUTS = 8
 
 
@@ -34,7 +34,7 @@ def regions_of(
 def within_bounds(
     regions: Regions, rules: Rules, row_bounds: Mapping[Hashable, Interval]
 ) -> Regions:
-    """Give commitments a range of their own, where bounds or a function call for one."""
+    """Give commitments a range of their own, where bounds or a relation call for one."""
     ranges = dict(regions.own_ranges)
     for name, column in regions.columns.items():
         if column.kind.scaled and column.asked.any():
@@ -43,7 +43,9 @@ def within_bounds(
             )
     for relation in rules.constraints.relations:
         if isinstance(relation, Derived) and len(relation.inputs) <= _MOST_INPUTS:
-            ranges[relation.column] = _derived_range(replace(regions, own_ranges=ranges), relation)
+            ranges[relation.column] = _derived_span(replace(regions, own_ranges=ranges), relation)
+        elif isinstance(relation, Linked):
+            ranges[relation.column] = _linked_span(replace(regions, own_ranges=ranges), relation)
     return replace(regions, own_ranges=ranges)
 
 
@@ -53,7 +55,10 @@ def coverage_of(rules: Rules) -> Coverage:
         {name: _tolerance(rules, name) for name in rules.schema.columns},
         ratios=tuple(r for r in relations if isinstance(r, Ratio)),
         caps=tuple(r for r in relations if isinstance(r, AtMost)),
-        one_hot=tuple(map(tuple, rules.constraints.one_hot)),
+        one_hot=tuple(
+            OneHot(tuple(g), int(not rules.has_dropped_level(tuple(g))))
+            for g in rules.constraints.one_hot
+        ),
         base=table.intercept if table else 0.0,
         spendable=SPENDABLE if table else 0.0,
     )
@@ -89,19 +94,26 @@ def _tolerance(rules: Rules, name: Hashable) -> Tolerance:
     if not math.isnan(rules.spread(name).least):  # or else fit saw no value at all
         low, high = rules.spread(name).real_range
         # A debt can be paid off, even if nobody at fit had none.
-        may_end = tolerance.better <= 0 < low <= rules.scale(name) and not rules.is_frozen(name)
+        may_move = tolerance.follows or not rules.is_frozen(name)
+        may_end = may_move and tolerance.better <= 0 < low <= rules.scale(name)
         tolerance = replace(tolerance, low=0.0 if may_end else low, high=high)
-    return replace(
-        tolerance,
-        amount=_little(rules, name) if given is None else tolerance.amount,
-        special=tuple(map(float, rules.special(name))),
-    )
+    if given is None:
+        share = None if tolerance.follows else OWN_SHARE
+        tolerance = replace(tolerance, amount=_little(rules, name), share=share)
+    return replace(tolerance, special=_codes(rules, name))
+
+
+def _codes(rules: Rules, name: Hashable) -> tuple[float, ...]:
+    """Return the codes that a rule may hold, which is never erased.
+
+    One that was found only by lying far out may be a person's value, and is out of range anyway.
+    """
+    is_declared = rules.declared_codes(name) is not None
+    return tuple(float(v) for v in rules.special(name) if is_declared or is_usual_code(v))
 
 
 def _little(rules: Rules, name: Hashable) -> float:
     """Return the drift that always counts, by default."""
-    if any(isinstance(r, Derived) and r.column == name for r in rules.constraints.relations):
-        return math.inf  # a ledger can't hold the function, so only the column's range is checked
     spread, values = rules.spread(name), rules.schema.columns[name].levels
     if values is not None and len(values) * DRIFT_SHARE <= 1 and name not in rules.computed:
         return 0.0  # the next of so few values is no small step, and those between may not exist
@@ -116,6 +128,8 @@ def _points(rules: Rules, name: Hashable) -> Points | None:
     if bool(len(term.knots)) != rules.is_amount(name):  # the constraints have changed since fit
         return None
     by_level = dict(zip(term.levels, term.effects.tolist(), strict=True))
+    if rules.is_amount(name):
+        by_level = {v: by_level[v] for v in (*_codes(rules, name), None) if v in by_level}
     return Points(tuple(term.knots.tolist()), tuple(term.heights.tolist()), by_level)
 
 
@@ -140,12 +154,23 @@ def _asked_range(column: ColumnRegions, bounds: Any, row_bounds: Interval | None
     )
 
 
-def _derived_range(regions: Regions, relation: Derived) -> Interval:
-    """Widen a computed column's range to what the values that count for its inputs can give."""
-    low, high = regions.columns[relation.column].real_range
+def _derived_span(regions: Regions, relation: Derived) -> Interval:
+    """Return what the function gives over its inputs' intervals, since a ledger can't hold it."""
+    low = high = regions.columns[relation.column].new
     for corner in product(*map(regions.interval, relation.inputs)):
         with np.errstate(all="ignore"):
             value = np.asarray(relation.function(*corner), dtype=float)
         value = np.where(np.isfinite(value), value, np.nan)
         low, high = np.fmin(low, value), np.fmax(high, value)
     return low, high
+
+
+def _linked_span(regions: Regions, relation: Linked) -> Interval:
+    """Return how far a column may follow, if the one that it follows passes its advised value."""
+    leader, column = regions.columns[relation.follows], regions.columns[relation.column]
+    most = regions.interval(relation.follows)[1]
+    most = np.minimum(most, len(leader.kind.order) - 1) if leader.kind.order else most
+    with np.errstate(over="ignore", invalid="ignore"):
+        further = np.where(leader.asked, relation.per_unit * (most - leader.new), 0)
+    least, most = column.span  # which holds the other links of this column so far
+    return least + further.clip(max=0), most + further.clip(min=0)

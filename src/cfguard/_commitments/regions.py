@@ -120,8 +120,8 @@ class Regions:
             column, computed = self.columns[ratio.column], self._computed(ratio, returned)
             explained = column.around(np.fmin(column.new, computed), np.fmax(column.new, computed))
             counts[ratio.column] |= within(column.positions(returned[ratio.column]), explained)
-        absurd = self._absurd(returned, counts)
-        outside, unreal = (np.column_stack(list(by.values())) for by in (counts, absurd))
+        hopeless = self._beyond_making_up(returned, counts)
+        outside, unreal = (np.column_stack(list(by.values())) for by in (counts, hopeless))
         outside, asked = ~outside, self.asked.to_numpy()
         drifted = (outside | unreal) & ~asked
         hopeful = np.flatnonzero(drifted.any(axis=1) & ~(unreal & ~asked).any(axis=1))
@@ -129,28 +129,30 @@ class Regions:
             drifted[hopeful[self.take(hopeful)._made_up_for(returned.iloc[hopeful])]] = False
         return Verdicts(asked & outside & ~unreal, asked & unreal, drifted)
 
-    def _absurd(
+    def _beyond_making_up(
         self, returned: pd.DataFrame, counts: Mapping[Hashable, np.ndarray]
     ) -> dict[Hashable, np.ndarray]:
-        """Mark the values that nothing can make up for."""
-        rule, absurd = self.coverages[0], {}
+        """Mark the values that don't count, and are unreal, have no points or break a relation."""
+        rule, hopeless = self.coverages[0], {}
         computed = {ratio.column for ratio in rule.ratios}
         for name, column in self.columns.items():
-            values, absurd[name] = returned[name], ~counts[name]
-            if absurd[name].any() and name not in computed:
+            values, hopeless[name] = returned[name], ~counts[name]
+            if hopeless[name].any() and name not in computed:
                 has_price = (column.each("firm") == 0) & ~np.isnan(column.gain(values))
                 beyond_price = ~(has_price & column.is_real(values))
-                absurd[name] &= np.where(column.asked, column.overshoots(values), beyond_price)
+                hopeless[name] &= np.where(column.asked, column.overshoots(values), beyond_price)
         for cap in rule.caps:
             value, limit = (self.columns[n].positions(returned[n]) for n in (cap.column, cap.limit))
             broken = self._binds(cap) & (value > cap.times * limit + _ROUNDING * np.abs(value))
             for name in (cap.column, cap.limit):
-                absurd[name] |= broken & self.columns[name].asked & counts[name]
+                hopeless[name] |= broken & self.columns[name].asked & counts[name]
         for group in rule.one_hot:
-            several = np.nansum([as_floats(returned[name]) for name in group], axis=0) > 1
-            for name in group:
-                absurd[name] |= several & ~same_values(self.after[name], returned[name])
-        return absurd
+            n_set = np.nansum([as_floats(returned[name]) for name in group.columns], axis=0)
+            for name in group.columns:
+                hopeless[name] |= ((n_set > 1) | (n_set < group.fewest)) & ~same_values(
+                    self.after[name], returned[name]
+                )
+        return hopeless
 
     def _computed(self, ratio: Ratio, rows: pd.DataFrame) -> np.ndarray:
         above, below = (self.columns[name].positions(rows[name]) for name in ratio.inputs)
@@ -161,13 +163,17 @@ class Regions:
     def _made_up_for(self, returned: pd.DataFrame) -> np.ndarray:
         """Whether each return gives up no more points than its commitment has to spare."""
         advised, spendable = np.array([(c.base, c.spendable) for c in self.coverages])[self.which].T
-        gain = np.zeros(len(self))
+        gains, losses = np.zeros((2, len(self)))
         for name, column in self.columns.items():
             has_points = np.array([t.points is not None for t in column.tolerances])[self.which]
             advised = advised + np.where(has_points, column.advised_points, 0)
-            gain += np.where(column.each("firm") > 0, 0, np.nan_to_num(column.gain(returned[name])))
-        # fmax: an advised point with a value that the table lacks has nothing to spare.
-        return np.asarray(-gain <= spendable * np.fmax(advised, 0))
+            gain = np.where(column.each("firm") > 0, 0, np.nan_to_num(column.gain(returned[name])))
+            gains, losses = gains + gain.clip(min=0), losses - gain.clip(max=0)
+        for ratio in self.coverages[0].ratios:  # whose points end where its real values do
+            column, values = self.columns[ratio.column], returned[ratio.column]
+            losses[~(column.is_real(values) | same_values(column.after, values))] = np.inf
+        # fmax: an advised point with a value that the table lacks has no lead to spend.
+        return np.asarray(losses <= spendable * (np.fmax(advised, 0) + gains))
 
     def sample(self, rng: np.random.Generator) -> pd.DataFrame:
         """Draw a likely return from each region.

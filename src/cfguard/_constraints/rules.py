@@ -5,8 +5,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from os.path import commonprefix
-from string import ascii_letters
 from typing import Any, cast
 
 import numpy as np
@@ -18,7 +16,7 @@ from cfguard._constraints.levers import Amount, Choice, Lever, in_steps, whole_s
 from cfguard._constraints.move_limits import MoveLimit
 from cfguard._constraints.spread import RARE_SHARE, Spread, is_no_answer, is_vague, round_step
 from cfguard._tables.schema import MAX_LEVELS, Column
-from cfguard._wording import shorten
+from cfguard._wording import shorten, stem_of
 
 MAX_LEVERS = 2000
 # An infinite bound is searched to this many scales.
@@ -250,6 +248,4 @@ def _level_name(group: tuple[Hashable, ...], dummies: tuple[Any, ...]) -> str | 
     """Return the level that a dummy's name ends in, as "unknown" of "job_unknown"."""
     if not any(dummies):
         return None
-    names = list(map(str, group))
-    prefix = commonprefix(names).rstrip(ascii_letters)  # noqa: RUF071 - names, not paths
-    return names[dummies.index(1)].removeprefix(prefix)
+    return str(group[dummies.index(1)]).removeprefix(stem_of(group))

@@ -156,6 +156,10 @@ def _codes_among(values: np.ndarray, counts: np.ndarray, n_isolated: int) -> lis
     return codes
 
 
+def is_usual_code(value: float) -> bool:
+    return value in range(-9, 10) or _looks_made_up(value)
+
+
 def _looks_made_up(value: float) -> bool:
     digits = format(abs(value), ".0f" if value.is_integer() else ".7g").replace(".", "")
     return _MADE_UP.fullmatch(digits) is not None

@@ -1,6 +1,5 @@
 """Recording advice that another tool gave."""
 
-import math
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -35,7 +34,7 @@ from cfguard._wording import shorten
 MAX_COLUMNS = 10_000
 MAX_VALUES = 50_000_000
 # With no training data to go by, a value may drift by this share of itself, and real values are
-# taken to end at this multiple of a person's own.
+# taken to end at this multiple of a person's own, or of the column's usual size if that is more.
 DRIFT_SHARE, REACH = 0.05, 10
 
 
@@ -70,7 +69,7 @@ def import_advice(
     constraints : Constraints or None
         Its `better`, `bounds`, `relations`, `special`, `tolerance` and kinds of column shape the
         regions. By default a number that the advice leaves alone may drift by 5% of itself, and a
-        category not at all. A value counts up to ten times the person's own.
+        category not at all. A value counts up to ten times the person's own, or the usual one.
     sensitive_features : columns of X, or values per row
     source : str
         The name of the tool that gave the advice.
@@ -145,6 +144,9 @@ def _regions(before: pd.DataFrame, after: pd.DataFrame, constraints: Constraints
     """The usual regions, less what they take from training data, which these rows are not."""
     rows = pd.concat([before, after], ignore_index=True)
     kinds = Kinds.resolve(Schema.learn(rows), constraints)
+    # Each person is here twice or more, so a repeated value is no sign of a code.
+    codes = {n: kinds.constraints.special_of(n) or () for n in rows if kinds.is_amount(n)}
+    kinds = replace(kinds, constraints=replace(kinds.constraints, special=codes))
     rules = Rules.of(kinds, Learned.without_labels(kinds, rows))
     usual = coverage_of(rules)
     tolerance = {
@@ -155,13 +157,15 @@ def _regions(before: pd.DataFrame, after: pd.DataFrame, constraints: Constraints
     ranges = {
         name: _reach(column)
         for name, column in regions.columns.items()
-        if column.kind.numeric and (column.kind.better or column.asked.any())
+        if column.kind.numeric
+        and not column.kind.follows
+        and (column.kind.better or column.asked.any())
     }
     return within_bounds(replace(regions, own_ranges=ranges), rules, {})
 
 
 def _without_training_data(tolerance: Tolerance, values: pd.Series) -> Tolerance:
-    if not tolerance.firm and tolerance.amount < math.inf:
+    if not tolerance.firm:
         tolerance = replace(tolerance, amount=LARGEST, share=DRIFT_SHARE)
     return replace(tolerance, unit=int(values.dtype.kind in "iu"), low=-LARGEST, high=LARGEST)
 
@@ -169,8 +173,10 @@ def _without_training_data(tolerance: Tolerance, values: pd.Series) -> Tolerance
 def _reach(column: ColumnRegions) -> Interval:
     """Return how far a value that was asked for, or that gets better, is taken to be real."""
     own = np.array([column.old, column.new])
-    size = np.fmax(*np.abs(own)).clip(max=LARGEST / REACH / 2)
-    far = np.where(column.asked | bool(column.kind.better), REACH * np.where(size, size, 1), np.nan)
+    size = np.fmax(*np.abs(own)).clip(max=LARGEST / REACH**3)
+    # As a power of ten, which tells nothing of the other people.
+    usual = 10 ** np.ceil(np.log10(np.median(size[size > 0]))) if (size > 0).any() else 1
+    far = np.where(column.asked | bool(column.kind.better), REACH * np.maximum(size, usual), np.nan)
     return np.where((own < 0).any(axis=0), -far, 0 * far), far
 
 

@@ -7,7 +7,7 @@ in the code are not.
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cfguard._commitments.coverage import LARGEST, Coverage, Points, Tolerance
+from cfguard._commitments.coverage import LARGEST, Coverage, OneHot, Points, Tolerance
 from cfguard._constraints.relations import AtMost, Ratio
 from cfguard._ledger import codec
 from cfguard._ledger.layout import Layout, StoredColumn
@@ -32,7 +32,7 @@ def layout_document(layout: Layout) -> dict[str, Any]:
             "spendable": rule.spendable,
             "ratios": [_encoded((r.column, *r.inputs, r.scale)) for r in rule.ratios],
             "caps": [_encoded((cap.column, cap.limit, cap.times)) for cap in rule.caps],
-            "one_hot": [_encoded(group) for group in rule.one_hot],
+            "one_hot": [[_encoded(group.columns), group.fewest] for group in rule.one_hot],
         },
         "attributes": _encoded(layout.attributes),
         "favorable_label": codec.encode(layout.favorable_label),
@@ -49,7 +49,7 @@ def layout_from_document(document: Mapping[str, Any]) -> Layout:
             {column["name"]: _tolerance_from_document(column["tolerance"]) for column in columns},
             ratios=tuple(Ratio(*ratio) for ratio in rule["ratios"]),
             caps=tuple(AtMost(*cap) for cap in rule["caps"]),
-            one_hot=tuple(map(tuple, rule["one_hot"])),
+            one_hot=tuple(OneHot(tuple(columns), fewest) for columns, fewest in rule["one_hot"]),
             base=rule["base"],
             spendable=rule["spendable"],
         )

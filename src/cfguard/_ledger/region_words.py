@@ -13,6 +13,7 @@ from cfguard._commitments.coverage import LARGEST, Coverage, Tolerance
 from cfguard._commitments.regions import Regions
 from cfguard._tables.columns import Columns
 from cfguard._values import as_python
+from cfguard._wording import name_of_dummies
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,12 @@ class RegionWords:
         return self.regions.coverages[self.regions.which[row]]
 
     def changes(self, row: int) -> Iterator[str]:
-        for name, column in self.regions.columns.items():
-            if not column.asked[row]:
-                continue
+        groups = {name: g.columns for g in self.rule(row).one_hot for name in g.columns}
+        asked = [name for name, column in self.regions.columns.items() if column.asked[row]]
+        for dummies in dict.fromkeys(groups[name] for name in asked if name in groups):
+            yield self._switch(row, dummies)
+        for name in (name for name in asked if name not in groups):
+            column = self.regions.columns[name]
             old, new = self._before[name][row], self._after[name][row]
             way, label = np.sign(column.new[row] - column.old[row]), self.wording.label(name)
             start = self.wording.roughly(name, old, new)
@@ -36,17 +40,37 @@ class RegionWords:
                 yield f"Change {label} from {start} to {self.wording.exactly(name, new)}"
             else:
                 verb = "Raise" if way > 0 else "Lower"
-                yield f"{verb} {label} from {start} to {self._goal(row, name, way)}"
+                goal = self._goal(row, name, way) + self._but(row, name)
+                yield f"{verb} {label} from {start} to {goal}"
+
+    def _switch(self, row: int, dummies: tuple[Hashable, ...]) -> str:
+        old, new = (
+            self.wording.dummy(next((n for n in dummies if as_python(side[n][row])), None), dummies)
+            for side in (self._before, self._after)
+        )
+        return f"Change {self.wording.label(name_of_dummies(dummies))} from {old} to {new}"
+
+    def _but(self, row: int, name: Hashable) -> str:
+        """Name the codes that lie among the values that count."""
+        tolerance, (low, high) = self.rule(row).tolerance[name], self._interval(row, name)
+        places = {v: tolerance.order.index(v) if tolerance.order else v for v in tolerance.special}
+        codes = [self.wording.exactly(name, v) for v, at in places.items() if low <= at <= high]
+        return f", other than {' or '.join(codes)}" if codes else ""
 
     def others(self, row: int) -> str | None:
         """How the details without a firm limit are judged, if there are any."""
-        loose = [tolerance for tolerance in self._unasked(row).values() if not tolerance.firm]
+        loose = [each for each in self._unasked(row).values() if not self._is_firm(row, each)]
         return None if not loose else "points" if any(t.points for t in loose) else "drift"
 
     def keep(self, row: int, *, only_firm: bool = False) -> Iterator[str]:
         for name, tolerance in self._unasked(row).items():
-            if tolerance.firm or not only_firm:
+            if not only_firm or self._is_firm(row, tolerance):
                 yield f"{self.wording.label(name)}: {self._allowed(row, name)}"
+
+    def _is_firm(self, row: int, tolerance: Tolerance) -> bool:
+        """Whether it is left out when the others are weighed together, as a date is."""
+        is_left_out = self.rule(row).spendable > 0 and not (tolerance.points or tolerance.scaled)
+        return tolerance.firm or is_left_out
 
     @cached_property
     def _before(self) -> Columns:
@@ -78,13 +102,13 @@ class RegionWords:
         return f"{at_least} {goal} ({up_to} {self.wording.exactly(name, limit)})"
 
     def _unasked(self, row: int) -> Mapping[Hashable, Tolerance]:
-        """The columns that the person must keep an eye on. A ratio follows from those."""
+        """The columns that the person must keep an eye on. A computed one follows from those."""
         rule, columns = self.rule(row), self.regions.columns
-        ratios = {ratio.column for ratio in rule.ratios}
         return {
             name: tolerance
             for name, tolerance in rule.tolerance.items()
-            if not (columns[name].asked[row] or math.isinf(tolerance.amount) or name in ratios)
+            if not (columns[name].asked[row] or math.isinf(tolerance.amount))
+            and (tolerance.firm or not tolerance.follows)
         }
 
     def _allowed(self, row: int, name: Hashable) -> str:
@@ -105,7 +129,11 @@ class RegionWords:
         if 0 < high - low < math.inf:
             low = self._round_inward(row, name, max(low, 0) if value >= 0 else low, float(value))
             high = -self._round_inward(row, name, -high, -float(value))
-        return f"from {words(low)} to {words(high)}" if low < high else words(value)
+        return (
+            f"from {words(low)} to {words(high)}{self._but(row, name)}"
+            if low < high
+            else words(value)
+        )
 
     def _interval(self, row: int, name: Hashable) -> tuple[float, float]:
         low, high = self.regions.interval(name)

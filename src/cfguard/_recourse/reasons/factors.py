@@ -1,10 +1,8 @@
 """What can be a reason: a column, a category's dummies, or a group that the user named."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
-from os.path import commonprefix
-from string import ascii_letters, digits
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from cfguard._constraints.spread import is_no_answer
 from cfguard._recourse.reasons.reference import N_PARTS, TYPICAL, Reference, is_graded
 from cfguard._tables.frames import require_columns
 from cfguard._values import as_python
+from cfguard._wording import name_of_dummies
 
 # A level is an ordinary one if it fills this many parts of the reference, as one of 1 in 16 does.
 FEWEST_PARTS = 2
@@ -31,6 +30,8 @@ class Factor:
     shares: np.ndarray  # of the applicants for whom it stands
     ordinary: np.ndarray  # whether it is a typical amount or a common level
     amounts: np.ndarray  # its value if that is one real amount, and else NaN
+    better: int  # 1 or -1 for one amount whose better way is known
+    special: tuple[float, ...]  # the codes of one amount
     precedence: int  # among factors that each decide alone: 2 if immutable, 1 for a category
 
 
@@ -44,8 +45,8 @@ def named_columns(kinds: Kinds, wording: Wording) -> dict[Hashable, tuple[Hashab
             raise ValueError(f"The group {name!r} has the name of another column. Rename it.")
         owners |= {each: name for member in members for each in kinds.groups.get(member, [member])}
     for dummies in (group for group in kinds.constraints.one_hot if group[0] not in owners):
-        stem = stem_of(dummies).strip("_=:.- ")
-        is_free = stem and stem not in columns and stem not in owners.values()
+        stem = name_of_dummies(dummies)
+        is_free = stem not in columns and stem not in owners.values()
         owners |= dict.fromkeys(dummies, stem if is_free else ", ".join(map(str, dummies)))
     named: dict[Hashable, tuple[Hashable, ...]] = {}
     for column in columns:
@@ -53,11 +54,6 @@ def named_columns(kinds: Kinds, wording: Wording) -> dict[Hashable, tuple[Hashab
         named[owner] = (*named.get(owner, ()), column)
     require_known(wording, columns, named)
     return named
-
-
-def stem_of(dummies: Sequence[Hashable]) -> str:
-    """Return what the names of a category's dummies begin with, as in "housing_"."""
-    return commonprefix([str(name) for name in dummies]).rstrip(ascii_letters + digits)  # noqa: RUF071
 
 
 def factors_of(
@@ -75,6 +71,7 @@ def factors_of(
         is_category = not any(
             is_graded(rules, each) or rules.schema.columns[each].kind == "other" for each in columns
         )
+        is_amount = len(columns) == 1 and is_graded(rules, columns[0])
         ordinary = [
             swap == swaps[TYPICAL] or (is_category and parts[swap] >= FEWEST_PARTS and _tells(swap))
             for swap in distinct
@@ -86,16 +83,19 @@ def factors_of(
                 np.array([swaps.index(swap) for swap in distinct]),
                 np.array([parts[swap] / N_PARTS for swap in distinct]),
                 np.array(ordinary),
-                np.array([_amount(rules, columns, swap) for swap in distinct]),
+                np.array(
+                    [_amount(rules, columns[0], s[0]) if is_amount else np.nan for s in distinct]
+                ),
+                (rules.better(columns[0]) or 0) if is_amount else 0,
+                tuple(rules.special(columns[0])) if is_amount else (),
                 int(is_category) if fixed.isdisjoint(columns) else 2,
             )
         )
     return factors
 
 
-def _amount(rules: Rules, columns: tuple[Hashable, ...], swap: tuple[Any, ...]) -> float:
-    is_amount = len(columns) == 1 and is_graded(rules, columns[0]) and swap[0] is not None
-    return swap[0] if is_amount and swap[0] not in rules.special(columns[0]) else np.nan
+def _amount(rules: Rules, column: Hashable, value: Any) -> float:
+    return np.nan if value is None or value in rules.special(column) else value
 
 
 def _tells(swap: tuple[object, ...]) -> bool:

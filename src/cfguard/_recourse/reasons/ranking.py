@@ -36,7 +36,10 @@ def rank(swaps: Swaps, effects: Callable[[Columns], Effects], people: Columns, n
     gains, flips, harms = effects(people)
     gains, firsts = gains.round(DECIMALS), swaps.starts[:-1]
     shares = np.concatenate([factor.shares for factor in swaps.factors])
-    weights = ((np.add.reduceat(gains * shares, firsts, axis=1) + harms) / 2).round(DECIMALS)
+    # A real amount is no fault merely because the model favors a gap or a code in its place.
+    unearned = np.where(_from_amount_to_none(swaps, people), gains.clip(min=0), 0)
+    own = np.add.reduceat((gains - 2 * unearned) * shares, firsts, axis=1)
+    weights, gains = ((own + harms) / 2).round(DECIMALS), gains - unearned
     decisive = np.logical_or.reduceat(flips, firsts, axis=1)
     # Under a high cut-off, a person can be refused with nothing below the average.
     blank = ~((weights > 0) | decisive).any(axis=1)
@@ -50,6 +53,16 @@ def rank(swaps: Swaps, effects: Callable[[Columns], Effects], people: Columns, n
     return Ranked(
         person, place + 1, at[1], weights[at], decisive[at], _ways(swaps, gains, people)[at]
     )
+
+
+def _from_amount_to_none(swaps: Swaps, people: Columns) -> np.ndarray:
+    """Mark, by person and swap, where a missing value or a code replaces a real amount."""
+    blocks = []
+    for factor in swaps.factors:
+        values, is_amount = people[factor.columns[0]], np.isfinite(factor.amounts)
+        own = as_floats(values) if is_amount.any() else np.full(len(values), np.nan)
+        blocks.append(np.outer(~(np.isnan(own) | np.isin(own, factor.special)), ~is_amount))
+    return np.hstack(blocks)
 
 
 def _choose(
@@ -82,5 +95,7 @@ def _ways(swaps: Swaps, gains: np.ndarray, people: Columns) -> np.ndarray:
             up, down = (helps * above).sum(axis=1), (helps * below).sum(axis=1)
             # Where another fault hides the gains, an amount beyond all the others is still plain.
             at_end = 1 * above.any(axis=1) - below.any(axis=1)
-            ways[:, j] = np.where(up + down > 0, 1 * (up > 2 * down) - (down > 2 * up), at_end)
+            way = np.where(up + down > 0, 1 * (up > 2 * down) - (down > 2 * up), at_end)
+            # "Too few late payments" would be a quirk of the model, and no advice to follow.
+            ways[:, j] = np.where(way * factor.better < 0, 0, way)
     return ways

@@ -11,11 +11,11 @@ import pandas as pd
 from cfguard._applicant_wording import ByKind, Kind, Wording
 from cfguard._constraints.rules import Rules
 from cfguard._constraints.spread import is_no_answer
-from cfguard._recourse.reasons.factors import Factor, stem_of
+from cfguard._recourse.reasons.factors import Factor
 from cfguard._recourse.reasons.ranking import Ranked
 from cfguard._tables.columns import Columns
 from cfguard._values import as_objects, as_python
-from cfguard._wording import capitalized, column_in_words, printable
+from cfguard._wording import capitalized, printable
 
 _BY_WAY: dict[int, Kind] = {1: "low", -1: "high", 0: "other"}
 
@@ -93,11 +93,8 @@ class Statements:
 
     def _level(self, dummies: Mapping[Hashable, Any]) -> tuple[Hashable, str]:
         """Return the dummy that is set, and its words."""
-        for name in (name for name, value in dummies.items() if as_python(value)):
-            if name in self.wording.labels:
-                return name, self.wording.label(name)
-            return name, column_in_words(str(name).removeprefix(stem_of(list(dummies))))
-        return None, "other"
+        name = next((name for name, value in dummies.items() if as_python(value)), None)
+        return name, self.wording.dummy(name, list(dummies))
 
 
 def _scalars(values: Any) -> Any:
