@@ -1,61 +1,77 @@
-"""Fit the harmless releases that benchmarks/gate_errors.py compares, and cache their decisions."""
+"""Fit the harmless releases that benchmarks/gate_errors.py compares, and cache their scores."""
 
+import os
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import train_test_split
 
 import public_data
 
-CACHE = Path(tempfile.gettempdir()) / "cfguard-gate-releases"
-RUNS = 200
-# A data set and the seed of its split.
-STUDIES = {
-    "compas": ("compas", 0),
-    "compas-b": ("compas", 1),
-    "compas-c": ("compas", 2),
-    "adult": ("adult", 0),
-    "german": ("german", 0),
-}
+CACHE = Path(os.environ.get("CFGUARD_CACHE", tempfile.gettempdir())) / "cfguard-gate-scores"
+SPLITS, KINDS = range(4), ("lr", "rf", "hgb")
 # COMPAS's own scores, and a month that leaks the label; Adult's survey weight.
 LEFT_OUT = ["decile_score", "score_text", "screening_month", "fnlwgt"]
 
 
-def changes(study):
-    """Seeds do nothing to logistic regression, nor to boosting on fewer than 10,000 rows."""
-    seeded = ["hgb", "rf"] if study == "adult" else ["rf"]
-    return [(kind, "reseed") for kind in seeded] + [(k, "refit") for k in ("lr", "hgb", "rf")]
+@dataclass(frozen=True)
+class Study:
+    favorable_label: int
+    attributes: tuple
+    harmed: str  # the group of the first attribute that a planted regression takes approvals from
+    refits: int
+    cutoff: float = 0.5
+    sizes: tuple = (None, 0.3)  # of the training part and the holdout
 
 
-def split(study):
-    """Return X and y, each as its training part and its holdout."""
-    name, seed = STUDIES[study]
-    data = public_data.load(name)
-    X = data.X.drop(columns=LEFT_OUT, errors="ignore")
-    return train_test_split(X, data.y, test_size=0.3, random_state=seed, stratify=data.y)
+STUDIES = {
+    "credit": Study(0, ("age",), "under 35", 20, cutoff=0.92, sizes=(30_000, 20_000)),
+    "adult": Study(1, ("race", "sex"), "Black", 20),
+    "boston": Study(1, ("race", "sex"), "Black", 40),
+    "compas": Study(0, ("race", "sex"), "Caucasian", 40),
+}
 
 
-def first_release(study, kind):
-    """Return the holdout decisions of the model with seed 0 on all training rows."""
-    X_train, X_test, y_train, _ = split(study)
-    return public_data.pipeline(kind).fit(X_train, y_train).predict(X_test)
+def split(name, seed):
+    """Return X and whether y is favorable, each as its training part and its holdout."""
+    study, table = STUDIES[name], pd.read_csv(public_data.FOLDER / f"{name}.csv")
+    X = table.iloc[:, :-1].drop(columns=LEFT_OUT, errors="ignore")
+    y = table.iloc[:, -1] == study.favorable_label
+    train, test = study.sizes
+    return train_test_split(X, y, train_size=train, test_size=test, random_state=seed, stratify=y)
 
 
-def releases(study, kind, change):
-    """Return the holdout decisions of RUNS + 1 models that differ by their seed or their rows."""
-    path = CACHE / f"{study}-{kind}-{change}.npy"
+def holdout(name, seed):
+    """Return the holdout's groups, with a row number in place of the other columns, and y."""
+    _, X, _, y = split(name, seed)
+    groups = X[list(STUDIES[name].attributes)].reset_index(drop=True)
+    if name == "credit":
+        bands = ["under 35", "35 to 61", "62 and over"]
+        groups["age"] = pd.cut(groups["age"], [-1, 34, 61, 200], labels=bands)
+    return groups.astype("category").assign(row=np.arange(len(X))), y.to_numpy()
+
+
+def scores(name, seed, kind):
+    """Return the holdout's scores from a fit on all training rows, and then from each refit.
+
+    A refit has a new seed and a random 90% of the rows. On odd splits, the models see the
+    sensitive columns.
+    """
+    path, study = CACHE / f"{name}-{seed}-{kind}.npy", STUDIES[name]
     if not path.exists():
-        X_train, X_test, y_train, _ = split(study)
-        encode = public_data.pipeline(kind)[:-1].fit(X_train)
-        train, test, labels = encode.transform(X_train), encode.transform(X_test), y_train.values
-        decisions = []
-        for seed in range(RUNS + 1):
-            rows = np.arange(len(train))
-            if change == "refit":
-                rows = np.random.default_rng(seed).permutation(rows)[: int(0.9 * len(rows))]
-            model = public_data.classifier(kind, seed).fit(train[rows], labels[rows])
-            decisions.append(model.predict(test).astype("int8"))
-        CACHE.mkdir(exist_ok=True)
-        np.save(path, decisions)
-    return np.load(path)
+        X_train, X_test, y_train, _ = split(name, seed)
+        seen = [column for column in X_train if seed % 2 or column not in study.attributes]
+        encode = public_data.pipeline(kind, impute=True)[:-1].fit(X_train[seen])
+        train, test = encode.transform(X_train[seen]), encode.transform(X_test[seen])
+        fitted = []
+        for refit in range(study.refits + 1):
+            rows = np.random.default_rng(refit).permutation(len(train))
+            rows = rows[: int(0.9 * len(rows))] if refit else rows
+            model = public_data.classifier(kind, refit).fit(train[rows], y_train.iloc[rows])
+            fitted.append(model.predict_proba(test)[:, 1].astype("float32"))
+        CACHE.mkdir(parents=True, exist_ok=True)
+        np.save(path, fitted)
+    return np.load(path).astype(float)

@@ -10,6 +10,7 @@ import venv
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit
 
 from cfguard._gate.baseline import write_baseline
 from cfguard.datasets import make_lending
@@ -56,7 +57,9 @@ def comparison(folder, n_rows, n_groups):
     X, y = make_lending(n_rows)
     rng, path = np.random.default_rng(0), folder / "baseline.json"
     X["group"] = rng.integers(0, n_groups, n_rows).astype(str)
-    anchor, last, new = (Stored(y.to_numpy() ^ (rng.random(n_rows) < 0.01)) for _ in range(3))
+    log_odds = rng.normal(2 * y.to_numpy() - 1, 1.4)
+    scores = (expit(log_odds + rng.normal(0, 0.05, n_rows)) for _ in range(3))
+    anchor, last, new = (Stored(each >= 0.5, each) for each in scores)
     for assertion, options in (
         ("assert_fair", {"sensitive_features": "group", "favorable_label": 1}),
         ("assert_consistent", {}),

@@ -77,13 +77,14 @@ class Collection:
         self._tests.add(id_of(item))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        self._outcomes[report.nodeid] = report.outcome
+        node = self.project.local(report.nodeid)
+        self._outcomes[node] = report.outcome
         path = self.config.rootpath / report.nodeid
         # A skipped module has no tests to ask, so its text must tell.
         if report.skipped and path.is_file():
             text = path.read_bytes()
             if b"cfguard_gate" in text or b"mark.cfguard" in text:
-                self.census["skipped_files"].append(report.nodeid)
+                self.census["skipped_files"].append(node)
 
     # Outermost, so that -k and -m apply to the planned checks too.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -108,7 +109,7 @@ class Collection:
         file = test.partition("::")[0]
         if file == FILE_NAME:
             return test not in self._planned
-        if not os.path.exists(self.config.rootpath / file):
+        if not os.path.exists(self.project.base / file):
             return True
         narrowed = any("::" in arg for arg in self.config.args) or self.config.getoption("lf", None)
         within = {

@@ -1,6 +1,8 @@
 """The settings, the baseline and the checks made so far, as one pytest process knows them."""
 
+import os
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +11,8 @@ import pytest
 from cfguard._gate.baseline import Entry, read_baseline
 from cfguard._gate.checks import CheckResult
 from cfguard._gate.fields import GateFileError
-from cfguard._gate.settings import FILE_NAME, Settings, read_settings
+from cfguard._gate.settings import FILE_NAME, Settings, has_checks, read_settings
+from cfguard._wording import listing
 
 _KEY = pytest.StashKey["Project"]()
 
@@ -25,36 +28,58 @@ class Project:
 
     @cached_property
     def settings(self) -> Settings:
-        """Read the nearest pyproject.toml, which a pytest.ini in tests/ leaves above the root."""
-        root = self.config.rootpath
-        settings = read_settings(_project_folder(root) or root)
-        if not settings.checks:
-            self._require_no_other_gate(settings.folder)
-        return settings
+        if len(self._gated) > 1 and self.config.option.cfguard:
+            raise GateFileError(
+                f"These paths belong to several gates ({listing(self._gated)}). "
+                "Run pytest once for each."
+            )
+        return read_settings(self._folder)
 
-    def _require_no_other_gate(self, used: Path) -> None:
-        """A root above the project, as in a monorepo, must not make its checks vanish."""
-        start = self.config.invocation_params.dir
-        folders = {_project_folder((start / a.split("::")[0]).resolve()) for a in self.config.args}
-        for folder in folders:
-            if folder and folder != used.resolve() and read_settings(folder).checks:
-                raise GateFileError(
-                    f"pytest's root is {self.config.rootpath}, so it would miss the checks in "
-                    f"{folder / FILE_NAME}. Add --rootdir={folder}."
-                )
+    @cached_property
+    def base(self) -> Path:
+        """Where tests' IDs start from. A root above the project, as in a monorepo, is not it."""
+        root = self.config.rootpath
+        return self._folder if self._folder.is_relative_to(root) else root
+
+    def local(self, node_id: str) -> str:
+        """Return a node's ID as it would be if pytest's root were `base`."""
+        return node_id.removeprefix(f"{self.base.relative_to(self.config.rootpath).as_posix()}/")
+
+    @cached_property
+    def _folder(self) -> Path:
+        """The project that pytest was pointed at. With tests/pytest.ini, it is above the root."""
+        root = self.config.rootpath
+        return self._gated[0] if len(self._gated) == 1 else next(_projects(root), root)
+
+    @cached_property
+    def _gated(self) -> list[Path]:
+        """The nearest projects with checks: of the paths given, else of here, else of testpaths."""
+        start, root = self.config.invocation_params.dir, self.config.rootpath
+        outermost = next(_projects(root), root)
+        for paths in (self.config.option.file_or_dir or ["."], self.config.args):
+            nearest = set()
+            for path in paths:
+                folders = _projects(Path(os.path.abspath(start / path.split("::")[0])))
+                within = (folder for folder in folders if folder.is_relative_to(outermost))
+                nearest.add(next(filter(has_checks, within), None))
+            if gated := sorted(filter(None, nearest)):
+                return gated
+        return []
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
         return read_baseline(self.settings.baseline)
 
 
-def _project_folder(path: Path) -> Path | None:
-    return next((up for up in (path, *path.parents) if (up / FILE_NAME).is_file()), None)
+def _projects(path: Path) -> Iterator[Path]:
+    """Yield the folders with a pyproject.toml, from this path upward."""
+    return (up for up in (path, *path.parents) if os.path.isfile(up / FILE_NAME))
 
 
 def id_of(item: pytest.Item) -> str:
-    """Return a test's node ID, without the "@group" that xdist's loadgroup mode appends."""
-    return item.nodeid if item.parent is None else f"{item.parent.nodeid}::{item.name}"
+    """Return a test's ID, without the "@group" that xdist's loadgroup mode appends."""
+    node_id = item.nodeid if item.parent is None else f"{item.parent.nodeid}::{item.name}"
+    return Project.of(item.config).local(node_id)
 
 
 def owner_of(key: str) -> str:

@@ -1,5 +1,6 @@
 """Judge the whole run, then write the baseline, the reports and the summary."""
 
+import os
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,8 @@ import pytest
 from cfguard._gate.baseline import is_baseline, write_baseline
 from cfguard._gate.checks import CheckResult
 from cfguard._gate.fields import GateFileError
-from cfguard._gate.reports import WRITERS, RunOutcome
+from cfguard._gate.reports import WRITERS, RunOutcome, without_false_praise
+from cfguard._times import as_time
 from cfguard._wording import count, listing
 from pytest_cfguard.collection import Collection
 from pytest_cfguard.project import Project, owner_of
@@ -136,7 +138,16 @@ class RunJudge:
         if omissions and option.cfguard_strict:
             problems.append("Under --cfguard-strict, the whole gate must run.")
         exit_code = int(exitstatus) or int(bool(failed or problems))
-        return RunOutcome(checks, problems, omissions, self._notes(checks), exit_code)
+        settings = self.project.settings
+        return RunOutcome(
+            without_false_praise(checks),
+            problems,
+            omissions,
+            self._notes(checks),
+            exit_code,
+            baseline=os.path.relpath(settings.baseline, settings.folder),
+            time=as_time(),
+        )
 
     def _omissions(self) -> list[str]:
         left_out = set(self.census["deselected"])
@@ -159,6 +170,11 @@ class RunJudge:
             notes.append(
                 f"Stale in the baseline, since no test makes them now: {_list(stale, 'check')}. "
                 "`pytest --cfguard-update` removes them."
+            )
+        if additions := dict.fromkeys(each for check in checks for each in check.additions):
+            notes.append(
+                f"Not compared, since the baseline lacks them: {'; '.join(additions)}. "
+                "`pytest --cfguard-update` on the released model adds them."
             )
         keys = {check.key for check in checks}
         if idle := sorted({w.check for w in self.project.settings.waivers} - keys):

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from cfguard.gate import Gate, GateFailure
 
@@ -29,6 +30,36 @@ class Approves:
     def predict(self, X):
         share = np.where(np.asarray(X["group"]) == "a", self.a, self.b)
         return (np.asarray(X["score"], dtype=float) >= 1 - share - 1e-6).astype(int)
+
+
+@dataclass
+class Rates:
+    """Gives these probabilities of the class 1, and approves from the cut-off on."""
+
+    probabilities: object
+    cutoff: object = 0.5
+    classes_ = np.array([0, 1])
+
+    def predict_proba(self, X):
+        own = np.asarray(self.probabilities)[X.index]
+        return np.column_stack([1 - own, own])
+
+    def predict(self, X):
+        return (np.asarray(self.probabilities) >= self.cutoff)[X.index].astype(int)
+
+
+def applicants(n=6000, seed=0, shares=(0.5, 0.5)):
+    """Return X with groups "a", "b" and so on, outcomes, and the true log-odds of repayment."""
+    rng = np.random.default_rng(seed)
+    groups = rng.choice(list("abcdefghijkl")[: len(shares)], n, p=shares)
+    log_odds = rng.normal(1, 1.5, n)
+    y = pd.Series(rng.random(n) < expit(log_odds)).astype(int)
+    return pd.DataFrame({"group": groups, "log_odds": log_odds}), y, log_odds
+
+
+def refit(log_odds, seed, noise=0.1):
+    """A model that knows the truth but for its own noise."""
+    return Rates(expit(log_odds + np.random.default_rng([seed, 1]).normal(0, noise, len(log_odds))))
 
 
 @dataclass

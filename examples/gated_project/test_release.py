@@ -6,7 +6,12 @@ import lender
 def test_promises_to_renters_and_owners_hold(cfguard_gate):
     release = lender.candidate()
     cfguard_gate.assert_commitments_honored(
-        release.model, release.model.ledger, by="housing", min_group_rate=0.97, as_of=release.as_of
+        release.model,
+        release.model.ledger,
+        by="housing",
+        min_group_rate=0.97,
+        as_of=release.as_of,
+        compare=False,  # as in pyproject.toml
     )
 
 

@@ -1,6 +1,8 @@
 """The baseline file: old ones stay readable, and damaged ones get a clear error."""
 
 import json
+import re
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +12,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cfguard._gate.baseline import write_baseline
+import gate_kit
+from cfguard import Ledger
+from cfguard._gate.baseline import unpack_numbers, write_baseline
 from cfguard.gate import Gate, GateFileError
-from gate_kit import FAIR, Approves, holdout, outcome_of
+from gate_kit import FAIR, Approves, Rates, holdout, outcome_of, run_gate
 
-VERSION_1 = Path(__file__).with_name("baseline-v1.json")
+VERSION_1, VERSION_2 = (Path(__file__).with_name(f"baseline-v{n}.json") for n in (1, 2))
 X, y = holdout(400)
 X = X.assign(
     name=[f"Zoë {i}" for i in range(400)],
@@ -28,10 +32,19 @@ JSON = st.recursive(
 )
 
 
-def checks(gate):
+def scoring(b, blur=0.0):
+    """Decides as Approves(0.5, b) does. `blur` spoils the order of every third row's score."""
+    scores = X["score"].mask(X.index % 3 == 0, (1 - blur) * X["score"] + blur * (1 - X["score"]))
+    model = Rates(scores.to_numpy())
+    model.predict = Approves(0.5, b).predict
+    return model
+
+
+def checks(gate, model=None):
+    model = model or scoring(0.4)
     return [
-        outcome_of(gate.assert_fair, Approves(0.5, 0.4), X, y, **FAIR),
-        outcome_of(gate.assert_consistent, Approves(0.5, 0.4), X, y),
+        outcome_of(gate.assert_fair, model, X, y, **FAIR),
+        outcome_of(gate.assert_consistent, model, X, y),
     ]
 
 
@@ -41,20 +54,88 @@ def test_version_1_is_still_understood():
     assert consistency.figures["flips"] == 0
     further = outcome_of(Gate(VERSION_1).assert_fair, Approves(0.5, 0.36), X, y, **FAIR)
     assert "Slow drift" in str(further)
+    assert "Accuracy went from 95.0% to 90.0%" in str(checks(Gate(VERSION_1), scoring(0.3))[1])
 
 
-def test_it_holds_no_values_and_an_update_without_news_repeats_it():
-    entries = json.loads(VERSION_1.read_text())["entries"]
-    for check in checks(Gate(VERSION_1, update=True)):
-        assert check.entry == entries[check.key]
-        assert "Zo" not in json.dumps(check.entry["holdout"])
-        assert len(json.dumps(check.entry)) < 700
+def test_version_1_says_what_an_update_would_add_and_the_update_keeps_its_anchor(
+    project, monkeypatch
+):
+    shutil.copy(VERSION_1, project.path / "cfguard-baseline.json")
+    project.makepyprojecttoml(
+        '[tool.cfguard]\ncandidate = "release:load"\nledger = "ledger.db"\n'
+        'favorable_label = 1\nsensitive_features = "group"'
+    )
+    project.makepyfile(release="import gate_kit\ndef load(): return gate_kit.release")
+    monkeypatch.setattr(gate_kit, "release", (scoring(0.4), X, y), raising=False)
+    Ledger.create(project.path / "ledger.db")
+    run = run_gate(project)
+    assert (run.code, run.verdicts["commitments"]) == (0, "inconclusive")
+    assert "lacks them: which ledger the gate saw, and how far; AUC; calibration error;" in run.text
+
+    assert run_gate(project, "--cfguard-update").code == 0
+    run = run_gate(project, "--cfguard-strict")
+    assert (run.code, run.report["notes"]) == (0, [])
+    monkeypatch.setattr(gate_kit, "release", (scoring(0.38), X, y))
+    assert "Slow drift" in run_gate(project).text
+
+
+def test_version_2_is_still_understood():
+    assert [check.verdict for check in checks(Gate(VERSION_2))] == ["pass", "pass"]
+    for check in checks(Gate(VERSION_2), scoring(0.4, blur=0.7)):
+        assert "AUC went from 1.000" in str(check)
+    further = outcome_of(Gate(VERSION_2).assert_fair, scoring(0.35), X, y, **FAIR, tolerance=0.06)
+    assert "Slow drift" in str(further)
+    # The anchor's levels hold on another holdout too.
+    moved = Gate(VERSION_2, update=True).assert_fair(Approves(0.5, 0.1), *holdout(), **FAIR)
+    assert "from 42.5% to 10.0% for 'b'" in str(moved)
+
+
+def test_version_2_still_knows_its_ledger(tmp_path):
+    export = VERSION_2.parents[1] / "ledger/format_1/export.jsonl"
+    seen, other = Ledger.restore(export, tmp_path / "seen.db"), Ledger.create(tmp_path / "new.db")
+    seen.withdraw(seen.commitments().query("status == 'open'")["commitment_id"], reason="Test")
+    for ledger, verdict in ((seen, "empty"), (other, "fail")):
+        assertion = Gate(VERSION_2).assert_commitments_honored
+        assert outcome_of(assertion, Approves(), ledger).verdict == verdict
+
+
+def test_an_update_without_news_writes_version_2_again_and_no_values(tmp_path):
+    frozen = json.loads(VERSION_2.read_text())["entries"]
+    for check in checks(Gate(VERSION_2, update=True)):
+        assert check.entry.keys() == frozen[check.key].keys()
+        for field in ("holdout", "decisions", "anchor"):
+            assert check.entry[field] == frozen[check.key][field]
+        for field in ("folds", "levels"):
+            fresh, old = (numbers_in(entry[field]) for entry in (check.entry, frozen[check.key]))
+            np.testing.assert_allclose(fresh, old, atol=1e-6)
+        assert not re.search(r'"[ab]"|Zo\\u', json.dumps(check.entry))
+    write_baseline(path := tmp_path / "baseline.json", frozen)
+    assert path.read_bytes() == VERSION_2.read_bytes()
+
+
+def numbers_in(figures):
+    return [unpack_numbers(row) for groups in figures.values() for row in groups.values()]
+
+
+def test_it_grows_by_a_bit_a_row_and_keeps_no_figure_of_a_few_people():
+    sizes = []
+    for n in (2000, 26_000):
+        X, y = holdout(n)
+        groups = X["group"].mask((X.index < 4) | (X.index >= n - 5), "few")
+        check = Gate({}, update=True).assert_fair(
+            Rates(X["score"]), X, y, sensitive_features=groups, favorable_label=1
+        )
+        sizes.append(len(json.dumps(check.entry)))
+        kept = [*check.entry["folds"].values(), *check.entry["levels"].values()]
+        assert {len(groups) for groups in kept} == {2}
+    assert sizes[0] < 2500
+    assert sizes[1] - sizes[0] == pytest.approx(24_000 / 6, abs=10)
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b'{"format": "cfguard-baseline", "version": 2, "other": 1}', "Upgrade cfguard"),
+        (b'{"format": "cfguard-baseline", "version": 3, "other": 1}', "Upgrade cfguard"),
         (b"[" * 100_000, "nested too deeply"),
         (b"\x80\x04pickle", "can't be read"),
         (b'{"name": "another file"}', "unknown key 'name'"),
@@ -96,9 +177,9 @@ def assert_clear(path):
 
 
 @settings(max_examples=150)
-@given(st.data())
-def test_any_edited_value_gives_a_verdict_or_a_clear_error(tmp_path_factory, data):
-    content = json.loads(VERSION_1.read_text())
+@given(st.sampled_from([VERSION_1, VERSION_2]), st.data())
+def test_any_edited_value_gives_a_verdict_or_a_clear_error(tmp_path_factory, sample, data):
+    content = json.loads(sample.read_text())
     everywhere = list(places(content))
     parent, key = everywhere[data.draw(st.integers(0, len(everywhere) - 1))]
     if data.draw(st.booleans()):
@@ -110,16 +191,8 @@ def test_any_edited_value_gives_a_verdict_or_a_clear_error(tmp_path_factory, dat
     assert_clear(path)
 
 
-@given(st.integers(0, VERSION_1.stat().st_size), st.integers(0, 50), st.binary(max_size=3))
+@given(st.integers(0, VERSION_2.stat().st_size), st.integers(0, 50), st.binary(max_size=3))
 def test_any_damaged_bytes_give_a_verdict_or_a_clear_error(tmp_path_factory, at, lost, noise):
-    content, path = VERSION_1.read_bytes(), tmp_path_factory.getbasetemp() / "damaged.json"
+    content, path = VERSION_2.read_bytes(), tmp_path_factory.getbasetemp() / "damaged.json"
     path.write_bytes(content[:at] + noise + content[at + lost :])
     assert_clear(path)
-
-
-def test_version_1_is_still_written_byte_for_byte(tmp_path):
-    frozen = json.loads(VERSION_1.read_text())["entries"]
-    fresh = {check.key: check.entry for check in checks(Gate(VERSION_1, update=True))}
-    assert fresh.keys() <= frozen.keys()
-    write_baseline(path := tmp_path / "baseline.json", frozen | fresh)
-    assert path.read_bytes() == VERSION_1.read_bytes()

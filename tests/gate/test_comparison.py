@@ -33,7 +33,7 @@ def test_the_gap_is_fairlearns(metric):
 def test_a_gap_equal_to_the_limit_passes_despite_rounding():
     assert 0.8 - 0.7 > 0.1
     assert assert_fair(Approves(0.8, 0.7), X, y, **FAIR, max_gap=0.1).verdict == "pass"
-    with pytest.raises(GateFailure, match=r"0\.1005, above max_gap=0\.1\b(?s:.*)0\.700 for 'b'"):
+    with pytest.raises(GateFailure, match=r"0\.1005, above max_gap=0\.1\b(?s:.*)70\.0% for 'b'"):
         assert_fair(Approves(0.8, 0.6995), X, y, **FAIR, max_gap=0.1)
 
 
@@ -73,9 +73,8 @@ def test_what_could_look_fair_fails_with_its_cause(model, options, message):
         (0.4, "pass", "no decision changed"),
         (0.395, "pass", "was 0.100"),
         (0.375, "pass", "Worse, but within the tolerance"),
-        (0.365, "inconclusive", "smallest rise that this holdout can detect"),
-        (0.35, "fail", "went from 0.100 to 0.150"),
-        (0.7, "fail", "went from 0.100 to 0.200"),
+        (0.365, "fail", "from 40.0% to 36.5% for 'b' (n=2,000): the gap grew by 3.5 points"),
+        (0.7, "fail", "the gap grew by 10.0 points"),
         (0.5, "pass", "Improved"),
     ],
 )
@@ -85,25 +84,28 @@ def test_verdicts(b, verdict, said):
     assert said in str(check)
 
 
-def test_the_interval_matches_the_formula_for_paired_proportions():
-    figures = compare(Approves(), Approves(0.52, 0.4)).figures
-    error = np.sqrt(0.02 / 2000 + 0.1 / 2000)
-    assert figures["change_high"] - figures["change"] == pytest.approx(2.576 * error, rel=0.05)
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        (Approves(0.5, 0.56), Approves(0.5, 0.44), "'b' fell behind by 12.0 points"),
+        (Approves(0.5, 0.6), Approves(0.5, 0.5), "'b' fell behind by 10.0 points"),
+        (Approves(0.6, 0.5), Approves(0.52, 0.48), "'a' fell behind by 6.0 points"),
+    ],
+    ids=["the gap changes sides", "it closes from above", "both lose"],
+)
+@pytest.mark.parametrize("metric", ["demographic_parity", "predictive_parity"])
+def test_a_group_that_loses_against_the_others_fails_whatever_the_gap_does(old, new, said, metric):
+    check = compare(old, new, metric=metric)
+    assert check.verdict == "fail"
+    assert said in str(check)
 
 
-def test_a_small_holdout_is_inconclusive_and_detects_what_it_says_it_can():
-    X, y = holdout(300)
-    rng = np.random.default_rng(0)
-
-    def noisy(b):
-        scores = X.assign(score=X["score"] + rng.normal(0, 0.08, len(X)))
-        return Says(Approves(0.7, b).predict(scores))
-
-    harmless = [compare(Approves(0.7, 0.5), noisy(0.5), X, y) for _ in range(40)]
-    assert sum(check.verdict == "inconclusive" for check in harmless) >= 36
-    rise = 1.3 * np.mean([check.figures["detectable"] for check in harmless])
-    harmful = [compare(Approves(0.7, 0.5), noisy(0.5 - rise), X, y) for _ in range(40)]
-    assert sum(check.verdict == "fail" for check in harmful) >= 30
+def test_a_loss_that_all_groups_share_is_for_the_consistency_check():
+    old, new = Approves(0.7, 0.6), Approves(0.6, 0.5)
+    assert compare(old, new).verdict == "pass"
+    gate = Gate(updated({}, "assert_consistent", old, X, y))
+    with pytest.raises(GateFailure, match=r"Approval rate went from 65\.0% to 55\.0%"):
+        gate.assert_consistent(new, X, y, favorable_label=1)
 
 
 def test_many_groups_raise_no_more_false_alarms():
@@ -122,8 +124,11 @@ def test_a_tiny_group_neither_masks_a_regression_nor_causes_one():
     masked = compare(Approves(), Approves(0.5, 0.4), sensitive_features=groups)
     assert masked.figures["gap"] == masked.figures["baseline_gap"]
     assert masked.verdict == "fail"
-    old, new = Approves(0.3, 0.3), Says(Approves(0.3, 0.3).predict(X) | (X.index < 3))
-    assert compare(old, new, sensitive_features=groups).verdict == "inconclusive"
+    old = Approves(0.3, 0.3)
+    check = compare(old, Says(old.predict(X) | (X.index == 0)), sensitive_features=groups)
+    assert check.verdict == "pass"
+    assert "Too small to judge: a tiny group" in str(check)
+    new = Says(old.predict(X) | (X.index < 3))
     check = compare(old, new, sensitive_features=groups, min_group_size=30)
     assert check.verdict == "pass"
     assert "has 3 rows, under min_group_size=30" in str(check)
@@ -139,7 +144,7 @@ def test_a_group_of_a_few_people_is_named_only_on_request():
 
 @pytest.mark.parametrize(
     ("assertion", "options", "step"),
-    [("assert_fair", FAIR, 0.015), ("assert_consistent", {}, 0.015)],
+    [("assert_fair", FAIR, 0.012), ("assert_consistent", {"tolerances": {"error_rate": 1}}, 0.014)],
 )
 def test_small_steps_fail_once_they_add_up(assertion, options, step):
     entries, verdicts = updated({}, assertion, Approves(), X, y, **options), []
@@ -156,7 +161,7 @@ def test_an_improvement_becomes_the_anchor():
     entries = {}
     for b in (0.3, 0.5, 0.47):
         entries = updated(entries, "assert_fair", Approves(0.5, b), X, y, **FAIR)
-    with pytest.raises(GateFailure, match=r"Slow drift.* from 0\.000 to 0\.060"):
+    with pytest.raises(GateFailure, match=r"Slow drift.* the gap grew by 6\.0 points"):
         Gate(entries).assert_fair(Approves(0.5, 0.44), X, y, **FAIR)
 
 
@@ -242,5 +247,5 @@ def test_consistency_has_an_accuracy_floor():
     with pytest.raises(GateFailure, match="Pass y"):
         assert_consistent(Approves(), X, min_accuracy=0.4)
     gate = Gate(updated({}, "assert_consistent", Approves(), X, y))
-    with pytest.raises(GateFailure, match=r"Accuracy went from 1\.000 to 0\.950"):
+    with pytest.raises(GateFailure, match=r"Accuracy went from 100\.0% to 95\.0%: -5\.0 points"):
         gate.assert_consistent(Approves(0.55, 0.55), X, y)

@@ -1,6 +1,7 @@
 """The ways in which a run could pass when it shouldn't, and what its logs may show."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -45,7 +46,7 @@ def test_a_regression_fails_until_an_update_accepts_it(released, monkeypatch):
     before = baseline(released)
     run = run_gate(released)
     assert run.verdicts == {KEY: "fail"}
-    assert "'b' (0.500 to 0.400, n=2,000) went from 0.000 to 0.100: +0.100, 99% in" in run.text
+    assert "from 50.0% to 40.0% for 'b' (n=2,000): the gap grew by 10.0 points" in run.text
     assert baseline(released) == before
     junit = ElementTree.parse(released.path / "out/junit.xml").iter("property")
     figures = {each.get("name"): each.get("value") for each in junit}
@@ -83,12 +84,54 @@ def test_a_waiver_holds_until_it_expires(released, monkeypatch):
     assert "No check of this run matches 1 waiver (parity)" in run.text
 
 
-def test_strict_fails_on_inconclusive(released, monkeypatch):
-    monkeypatch.setenv("B", "0.465")
-    run = run_gate(released)
+def test_strict_fails_on_inconclusive(project, monkeypatch):
+    write_tests(project, "X, y = holdout(40)\n" + ONE_CHECK)
+    run_gate(project, "--cfguard-update")
+    monkeypatch.setenv("B", "0.45")
+    run = run_gate(project)
     assert (run.code, run.report["verdict"]) == (0, "inconclusive")
-    assert "The smallest rise that this holdout can detect" in run.text
-    assert run_gate(released, "--cfguard-strict").code == 1
+    assert "The holdout is too small to judge the approval rate between groups" in run.text
+    assert run_gate(project, "--cfguard-strict").code == 1
+
+
+def test_reports_say_which_model_and_baseline_and_each_figure_before_and_after(
+    released, monkeypatch
+):
+    monkeypatch.setenv("B", "0.4")
+    report = run_gate(released).report
+    (check,) = report["checks"]
+    assert check["release"]["fingerprint"] != check["baseline_release"]["fingerprint"]
+    row = next(r for r in check["changes"] if (r["figure"], r["group"]) == ("Approval rate", "b"))
+    assert (row["before"], row["after"], row["standing"]) == (0.5, 0.4, "worse")
+    for kind in ("html", "md"):
+        text = (released.path / f"out/gate.{kind}").read_text()
+        assert "Fairness by group: demographic parity" in text
+        assert f"Approves, fingerprint {check['release']['fingerprint']}" in text
+        assert f"cfguard-baseline.json, updated on {check['baseline_release']['date']}" in text
+        assert report["time"][:10] in text
+        assert re.search(r"(?s)50\.0%.{1,40}40\.0%.{1,40}-10\.0 points.{1,60}worse", text)
+
+
+def test_improved_is_said_only_if_no_check_got_worse(project, monkeypatch):
+    write_tests(
+        project,
+        """
+        def test_fair(cfguard_gate):
+            cfguard_gate.assert_fair(Approves(0.5, float(os.environ["B"])), X, y, **FAIR)
+
+        def test_stable(cfguard_gate):
+            cfguard_gate.assert_consistent(Approves(float(os.environ["A"])), X, y)
+        """,
+    )
+    monkeypatch.setenv("A", "0.5")
+    monkeypatch.setenv("B", "0.4")
+    run_gate(project, "--cfguard-update")
+    monkeypatch.setenv("B", "0.5")
+    assert "Improved: Approval rate" in run_gate(project).text
+    for a, code in (("0.53", 0), ("0.7", 1)):
+        monkeypatch.setenv("A", a)
+        run = run_gate(project)
+        assert (run.code, "Improved" in run.text) == (code, False)
 
 
 BROKEN = "cfguard_gate.assert_fair(Approves(0.9, 0.1), X, y, **FAIR, max_gap=0.1, compare=False)"

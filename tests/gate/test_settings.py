@@ -40,6 +40,7 @@ def configured(project):
 
 @pytest.mark.parametrize("mode", [(), ("-n", "2")], ids=["serial", "xdist"])
 def test_the_whole_gate_is_collected_as_separate_tests(configured, monkeypatch, mode):
+    configured.makepyprojecttoml(SETTINGS + "fairness.group_quality = false")
     run = run_gate(configured, "--cfguard-update")
     assert run.verdicts == dict.fromkeys([*FAIRNESS, "consistency"], "pass")
     assert "4 passed" in run.text
@@ -67,13 +68,51 @@ def test_settings_are_found_above_pytests_root(configured):
     assert (configured.path / "cfguard-baseline.json").exists()
 
 
-def test_a_root_that_would_miss_the_settings_is_refused(project, monkeypatch):
-    inner = project.mkdir("service")
-    (inner / "pyproject.toml").write_text(SETTINGS)
+def test_a_report_outside_the_folder_needs_the_equals_sign(project, monkeypatch):
     (project.path / "old.md").touch()
-    monkeypatch.chdir(inner)
-    assert f"Add --rootdir={inner}" in project.runpytest("--cfguard").stderr.str()
+    monkeypatch.chdir(project.mkdir("service"))
     assert "equals sign" in project.runpytest("--cfguard-report", "../old.md").stderr.str()
+
+
+def test_scorers_weights_and_tolerances_reach_their_checks(project, monkeypatch):
+    project.makepyprojecttoml(
+        SETTINGS.replace(', "town", ["group", "town"]', "")
+        + 'fairness.metric = ["demographic_parity", "equal_opportunity"]\n'
+        + 'consistency = {scorers = "recall", tolerances = {approved = 0.5}}'
+    )
+    project.makepyfile(
+        release="""
+        import os
+        from sklearn.dummy import DummyClassifier
+        from cfguard.gate import Candidate
+        from gate_kit import *
+
+        class Model(DummyClassifier):
+            classes_ = np.array([0, 1])
+            predict_proba = property()
+            def predict(self, X):
+                return Approves(0.5, float(os.environ.get("B", 0.5))).predict(X)
+
+        def approved(model, X, y, sample_weight):
+            return np.average(model.predict(X), weights=sample_weight)
+
+        def load():
+            X, y = holdout()
+            weights = np.where(X["group"] == "b", 3, 1)
+            return Candidate(Model(), X, y, sample_weight=weights, scorers={"approved": approved})
+        """
+    )
+    assert run_gate(project, "--cfguard-update").code == 0
+    monkeypatch.setenv("B", "0.4")
+    run = run_gate(project)
+    checks = {check["key"]: check for check in run.report["checks"]}
+    assert checks["consistency"]["figures"]["approved"] == pytest.approx(0.425)
+    assert checks[FAIRNESS[0]]["figures"]["approval_rate"] == pytest.approx(0.425)
+    assert "Score 'recall' went from 1.000 to 0.850" in run.text
+    assert "Score 'approved' went" not in run.text
+    # The groups' own figures are in the first check of their attribute only.
+    second = checks["fairness[group-equal_opportunity]"]["changes"]
+    assert {row["figure"] for row in second[1:]} == {"Share of good cases approved"}
 
 
 @pytest.mark.parametrize(
@@ -110,6 +149,10 @@ WAIVER = '[[tool.cfguard.waivers]]\ncheck = "consistency"\n'
         (SETTINGS + "fairness.max_gap = nan", "max_gap = nan, but"),
         (SETTINGS + "fairness.max_gap = 0,1", "at line 6"),
         (SETTINGS + "fairness.metric = 'equalised_odds'", "Did you mean 'equalized_odds'?"),
+        (SETTINGS + "fairness.tolerances.AUC_ = 0.1", "unknown figure 'AUC_'"),
+        (SETTINGS + "consistency.tolerances.auc = 2", "tolerance for auc must be from 0 to 1"),
+        (SETTINGS + "consistency.tolerances = 0.1", "as in {auc = 0.02}"),
+        (SETTINGS + "consistency.scorers = ['recal']", "Did you mean 'recall'?"),
         (SETTINGS + "fairness = [{}, {}]", "twice"),
         (SETTINGS + "fairness = []", "fairness = [], but"),
         (SETTINGS + "rubric.severity = 'high'", "one of 'info', 'warning', 'error'"),
@@ -143,7 +186,8 @@ def test_a_mistake_stops_pytest_with_one_line(configured):
 
 
 KEYS = """candidate ledger baseline favorable_label sensitive_features waivers commitments fairness
-consistency rubric recourse metric max_gap by rows severity check reason expires compare""".split()  # noqa: SIM905
+consistency rubric recourse metric max_gap by rows severity check reason expires compare
+tolerances scorers auc""".split()  # noqa: SIM905
 VALUES = st.recursive(
     st.sampled_from(
         ["1", "-1", "0.5", "nan", "true", "false", '""', '"a"', '"a:b"', '"\\u0000"', "2030-01-01"]

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cfguard._commitments.column_map import ColumnMap
-from cfguard._gate.baseline import Entry, read_baseline
+from cfguard._gate.baseline import Entry, Release, read_baseline
 from cfguard._gate.checks import CheckResult, GateFailure, Waiver
 from cfguard._gate.commitments import measure_commitments
-from cfguard._gate.consistency import measure_consistency
+from cfguard._gate.consistency import Scorers, measure_consistency
 from cfguard._gate.evidence import Evidence
 from cfguard._gate.fairness import measure_fairness
 from cfguard._gate.recourse import measure_recourse
@@ -20,8 +20,9 @@ from cfguard._gate.redaction import describe_error
 from cfguard._gate.rubric import measure_rubric
 from cfguard._gate.verdicts import Policy
 from cfguard._ledger.opening import LedgerLike
+from cfguard._models.identity import identify
 from cfguard._models.inputs import feature_names
-from cfguard._times import When
+from cfguard._times import When, as_time
 from cfguard._types import Classifier, Label, PerRow, SensitiveFeatures, Table
 
 if TYPE_CHECKING:
@@ -46,6 +47,15 @@ class Gate:
         Let messages show subject IDs, groups of under five rows, and values that errors quote.
     update : bool
         Accept regressions, and put the new baseline entry in each result. Nothing is written.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = [[i] for i in range(200)], [0] * 100 + [1] * 100
+    >>> model = LogisticRegression().fit(X, y)
+    >>> released = Gate({}, update=True).assert_consistent(model, X, y)
+    >>> Gate({released.key: released.entry}).assert_consistent(model, X, y).verdict
+    'pass'
     """
 
     # Whether to refuse an assertion that has neither a limit nor a baseline, and so can't fail.
@@ -76,6 +86,7 @@ class Gate:
         min_region_rate: float | None = None,
         as_of: When = None,
         column_map: ColumnMap | None = None,
+        compare: bool = True,
         name: str | None = None,
     ) -> CheckResult:
         """Assert that the ledger is intact and that the model honors its open commitments.
@@ -90,6 +101,12 @@ class Gate:
             Hold each of these groups to `min_group_rate`, which is `min_rate` by default.
         min_region_rate : float, optional
             The floor for people who overshoot their advice or drift a little.
+        compare : bool
+            False lets the ledger be another than the one that the baseline saw.
+
+        Examples
+        --------
+        >>> assert_commitments_honored(model, "commitments.db", by="sex")  # doctest: +SKIP
         """
         __tracebackhide__ = True
         return self._run("commitments", measure_commitments, locals())
@@ -104,12 +121,15 @@ class Gate:
         favorable_label: Label,
         metric: str = "demographic_parity",
         max_gap: float | None = None,
-        tolerance: float = 0.04,
+        tolerance: float = 0.03,
+        tolerances: Mapping[str, float] | None = None,
         min_group_size: int = 1,
+        group_quality: bool = True,
+        sample_weight: PerRow | None = None,
         compare: bool = True,
         name: str | None = None,
     ) -> CheckResult:
-        """Assert that the gap between groups is within a limit, and no worse than it was.
+        """Assert that the gap between groups is within a limit, and that no group is worse off.
 
         Parameters
         ----------
@@ -123,12 +143,26 @@ class Gate:
         max_gap : float, optional
             The absolute limit on the largest difference between two groups.
         tolerance : float
-            A rise of up to this much is no regression. Refitting on a few thousand rows moves a
-            gap about as far as the default; with much more training data, lower it.
+            A gap may grow by this much, and a group may lose this share of approvals against the
+            others. A refit moves them about as far; with much more training data, lower it.
+        tolerances : dict, optional
+            The same for a group's "error_rate", "auc" and "calibration".
         min_group_size : int
             Smaller groups are listed and not judged.
+        group_quality : bool
+            Also compare each group's approvals, error rates, AUC and calibration.
+        sample_weight : one number per row, optional
         compare : bool
             False enforces `max_gap` alone, and needs no baseline.
+
+        Examples
+        --------
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> X, y = [[i] for i in range(200)], [0] * 100 + [1] * 100
+        >>> model = LogisticRegression().fit(X, y)
+        >>> groups = {"sensitive_features": ["a", "b"] * 100, "favorable_label": 1}
+        >>> assert_fair(model, X, y, **groups, max_gap=0.1).verdict
+        'pass'
         """
         __tracebackhide__ = True
         return self._run("fairness", measure_fairness, locals())
@@ -143,22 +177,40 @@ class Gate:
         max_flip_rate: float = 0.15,
         min_accuracy: float | None = None,
         tolerance: float = 0.02,
+        tolerances: Mapping[str, float] | None = None,
+        scorers: Scorers | None = None,
+        sample_weight: PerRow | None = None,
         name: str | None = None,
     ) -> CheckResult:
-        """Assert that few decisions differ from the last release's, and that accuracy holds.
+        """Assert that few decisions differ from the last release's, and that quality holds.
+
+        It compares the approval rate, accuracy, each class's error rate, AUC and calibration.
 
         Parameters
         ----------
         model, X, y
-            A fitted model and the holdout. Without `y`, accuracy isn't checked.
+            A fitted model and the holdout. Without `y`, only the decisions are compared.
         favorable_label : class label, optional
-            Lets a failure say how many people lose and gain.
+            The outcome that counts as an approval. More than two classes need it for AUC.
         max_flip_rate : float
             The limit on the share of rows whose decision differs from the baseline's.
         min_accuracy : float, optional
             The absolute floor on accuracy.
         tolerance : float
             A loss of accuracy of up to this much is no regression.
+        tolerances : dict, optional
+            The same for "approval_rate", "error_rate", "auc", "calibration" and each scorer.
+        scorers : list of str, or dict of str to scorer, optional
+            More figures to compare, as scikit-learn's `scoring` takes them. Higher is better.
+        sample_weight : one number per row, optional
+
+        Examples
+        --------
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> X, y = [[i] for i in range(200)], [0] * 100 + [1] * 100
+        >>> model = LogisticRegression().fit(X, y)
+        >>> assert_consistent(model, X, y, favorable_label=1, min_accuracy=0.9).summary
+        'approval rate 50.0%, accuracy 100.0%'
         """
         __tracebackhide__ = True
         return self._run("consistency", measure_consistency, locals())
@@ -182,6 +234,10 @@ class Gate:
         severity : "info", "warning" or "error"
         compare : bool
             False counts every finding as new, as a call without a baseline does.
+
+        Examples
+        --------
+        >>> assert_rubric(report, severity="error")  # doctest: +SKIP
         """
         __tracebackhide__ = True
         return self._run("rubric", measure_rubric, locals())
@@ -194,9 +250,12 @@ class Gate:
         sensitive_features: SensitiveFeatures = None,
         min_availability: float = 0.95,
         max_cost_gap: float | None = None,
+        tolerances: Mapping[str, float] | None = None,
+        sample_weight: PerRow | None = None,
+        compare: bool = True,
         name: str | None = None,
     ) -> CheckResult:
-        """Assert that refused rows get advice, at a like cost in every group.
+        """Assert that refused rows get advice, at a like cost in every group and as before.
 
         Parameters
         ----------
@@ -207,6 +266,15 @@ class Gate:
             The floor on the share of refused rows that get advice, overall and in each group.
         max_cost_gap : float, optional
             The limit on the difference between two groups' mean cost of advice.
+        tolerances : dict, optional
+            How far "availability" may fall, and by what share the mean "cost" may rise.
+        sample_weight : one number per row, optional
+        compare : bool
+            False enforces the limits alone, and needs no baseline.
+
+        Examples
+        --------
+        >>> assert_recourse(model, X, sensitive_features="sex", max_cost_gap=0.1)  # doctest: +SKIP
         """
         __tracebackhide__ = True
         return self._run("recourse", measure_recourse, locals())
@@ -223,6 +291,7 @@ class Gate:
         given["from_scratch"] = not given["compare"] or (
             self._stands_alone and policy.entries is None
         )
+        given["compared"] = policy.entries is not None
         key = None
         try:
             evidence = measure(
@@ -234,7 +303,9 @@ class Gate:
                     "With no baseline to compare with, this check needs an absolute limit. Pass "
                     "max_gap or min_accuracy, or use Gate(baseline)."
                 )
-            check = policy.judge(key, evidence)
+            check = policy.judge(
+                key, evidence, _release(given["model"]) if given["compared"] else None
+            )
         except Exception as error:
             columns = []
             with suppress(Exception):  # the error may be that there is no fitted model
@@ -253,6 +324,13 @@ class Gate:
 
     def _record(self, check: CheckResult) -> None:
         """Let a subclass see each result, before a failure is raised."""
+
+
+def _release(model: Classifier | None) -> Release:
+    release = Release(date=f"{as_time():%Y-%m-%d}")
+    if model is not None:
+        release["model"], release["fingerprint"] = identify(model)
+    return release
 
 
 # By the name that each check has in the settings.

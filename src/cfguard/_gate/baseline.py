@@ -2,9 +2,12 @@
 
 import base64
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
+
+import numpy as np
 
 from cfguard._audit.findings import SEVERITIES
 from cfguard._files import strict_json, writing_whole
@@ -20,11 +23,16 @@ from cfguard._gate.fields import (
     parse_file,
     read_table,
 )
+from cfguard._stats.folds import FOLDS
 
 FORMAT = "cfguard-baseline"
-VERSION = 1
+VERSION = 2
 MAX_MEGABYTES = 64
 MAX_CLASSES = 1000
+LEVEL_WIDTH = 5
+
+# By the key of each group, base64 of a row of little-endian float32.
+Numbers = dict[str, str]
 
 
 class Decisions(TypedDict):
@@ -34,14 +42,27 @@ class Decisions(TypedDict):
     bits: str
 
 
+class Release(TypedDict):
+    """Which model a check saw, and on which day."""
+
+    date: str
+    model: NotRequired[str]
+    fingerprint: NotRequired[str]
+
+
 class Entry(TypedDict):
-    """What one check remembers of a release."""
+    """What one check remembers of a release. One of format 1 has no `release`."""
 
     metrics: dict[str, float]
+    release: NotRequired[Release]
     holdout: NotRequired[dict[str, Any]]
     decisions: NotRequired[Decisions]
+    folds: NotRequired[dict[str, Numbers]]  # by figure
     # An earlier release that later ones are held to as well, so that small steps can't add up.
     anchor: NotRequired[Decisions]
+    anchor_folds: NotRequired[dict[str, Numbers]]
+    levels: NotRequired[dict[str, Numbers]]
+    ledger_head: NotRequired[str]
     covered: NotRequired[list[str]]
     findings: NotRequired[dict[str, str]]
 
@@ -50,23 +71,51 @@ def _values(allows: Any, wanted: str) -> Field:
     return Field(lambda table: isinstance(table, dict) and all(map(allows, table.values())), wanted)
 
 
+def _is_finite(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e300
+
+
+def _tables_of_numbers(width: int) -> Field:
+    def is_row(text: Any) -> bool:
+        try:
+            row = unpack_numbers(text)
+        except (TypeError, ValueError):
+            return False
+        return len(row) == width and bool(np.isfinite(row).all())
+
+    return _values(_values(is_row, "").allows, f"tables of {width} numbers in base64")
+
+
 _FILE = {
     "format": one_of([FORMAT]).needed,
-    "version": Field(lambda value: type(value) is int and value == VERSION, "1").needed,
+    "version": Field(lambda value: type(value) is int and value >= 1, "1 or 2").needed,
     "entries": TABLE.needed,
 }
-_METRICS = _values(lambda value: type(value) in (int, float), "a table of numbers").needed
-_DECIDED = {
-    "metrics": _METRICS,
+_ANY_ENTRY = {
+    "metrics": _values(_is_finite, "a table of numbers").needed,
+    "release": TABLE,
+}
+_RELEASE = {"date": TEXT.needed, "model": TEXT, "fingerprint": TEXT}
+_MEASURED = {
     "holdout": TABLE.needed,
-    "decisions": TABLE.needed,
+    "decisions": TABLE,
+    "folds": _tables_of_numbers(1 + FOLDS),
     "anchor": TABLE,
+    "anchor_folds": _tables_of_numbers(1 + FOLDS),
+    "levels": _tables_of_numbers(LEVEL_WIDTH),
 }
 _AUDITED = {
-    "metrics": _METRICS,
     "covered": list_of(is_text, "a list of rubric rows").needed,
     "findings": _values(one_of(SEVERITIES).allows, "a table of severities").needed,
 }
+_COMMITTED = {
+    "ledger_head": Field(
+        lambda value: isinstance(value, str) and bool(re.fullmatch(r"\d+:\w+", value)),
+        "what Ledger.head() returned",
+    ).needed
+}
+# Each kind of entry, by the field that only it has.
+_KINDS = {"covered": _AUDITED, "ledger_head": _COMMITTED, "holdout": _MEASURED}
 _HOLDOUT = {
     "rows": COUNT.needed,
     "hash": TEXT.needed,
@@ -76,6 +125,25 @@ _DECISIONS = {
     "classes": list_of(lambda v: isinstance(v, str | int | float), "a list of labels").needed,
     "bits": TEXT.needed,
 }
+
+
+def pack_numbers(row: np.ndarray) -> str:
+    return base64.b64encode(row.astype("<f4").tobytes()).decode()
+
+
+def unpack_numbers(text: str) -> np.ndarray:
+    with np.errstate(invalid="ignore"):  # damage may have left a signaling NaN
+        return np.frombuffer(base64.b64decode(text, validate=True), dtype="<f4").astype(float)
+
+
+def kind_of(entry: Entry) -> tuple[bool, ...]:
+    """Return what two entries share if they are from the same kind of check."""
+    return tuple(field in entry for field in (*_KINDS, "decisions"))
+
+
+def is_format_1(entries: Mapping[str, Entry]) -> bool:
+    """Whether release 0.1 could have left these. With only commitments to check, it left none."""
+    return not any("release" in entry for entry in entries.values())
 
 
 def bit_planes(n_classes: int) -> int:
@@ -109,10 +177,12 @@ def _checked_entries(content: Any, name: str) -> dict[str, Entry]:
     entries = read_table(content, _FILE, name)["entries"]
     for key, entry in entries.items():
         where = f"The entry {key[:200]!r} of {name}"
-        if isinstance(entry, dict) and "covered" in entry:
-            read_table(entry, _AUDITED, where)
+        own = (_KINDS[mark] for mark in _KINDS if isinstance(entry, dict) and mark in entry)
+        read_table(entry, _ANY_ENTRY | next(own, _MEASURED), where)
+        if "release" in entry:
+            read_table(entry["release"], _RELEASE, where)
+        if "holdout" not in entry:
             continue
-        read_table(entry, _DECIDED, where)
         rows = read_table(entry["holdout"], _HOLDOUT, where)["rows"]
         for part in ("decisions", "anchor"):
             if part in entry and not _is_whole(read_table(entry[part], _DECISIONS, where), rows):

@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from inspect import signature
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from cfguard._gate.assertions import ASSERTIONS, Gate
 from cfguard._gate.fields import GateFileError
+from cfguard._gate.quality import read_scorers
 from cfguard._gate.settings import PlannedCheck, Settings
 from cfguard._ledger import as_ledger
 from cfguard._ledger.opening import LedgerLike
@@ -30,6 +31,10 @@ class Candidate:
         The holdout.
     groups : table or dict of columns, optional
         Sensitive features that are not columns of X. The settings refer to them by name.
+    sample_weight : one number per row, optional
+        For the checks of fairness, consistency and recourse.
+    scorers : dict of str to scorer, optional
+        Your own figures for the consistency check, beside any that the settings name.
     ledger : Ledger, path or URL, optional
         For an address that doesn't belong in pyproject.toml. By default, the settings' ledger or
         else the model's own.
@@ -44,6 +49,8 @@ class Candidate:
     y: PerRow
     _: KW_ONLY
     groups: Frame | Mapping[str, PerRow] | None = None
+    sample_weight: PerRow | None = None
+    scorers: Mapping[str, Callable[..., float]] = field(default_factory=dict)
     ledger: LedgerLike | None = None
     as_of: When = None
     audit_options: dict[str, Any] = field(default_factory=dict)
@@ -85,9 +92,12 @@ def run_planned(gate: Gate, check: PlannedCheck, candidate: Candidate, settings:
         "y": candidate.y,
         "favorable_label": label,
         "as_of": candidate.as_of,
+        "sample_weight": candidate.sample_weight,
         "name": check.name,
         **check.options,
     }
+    if check.kind == "consistency":
+        given["scorers"] = read_scorers(given.get("scorers")) | read_scorers(candidate.scorers)
     if names := given.get("sensitive_features"):
         groups: Any = candidate.groups
         apart = () if groups is None else getattr(groups, "columns", groups)

@@ -2,12 +2,38 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from typing import Literal
+from typing import Literal, TypedDict
 
-from cfguard._gate.baseline import Entry
+from cfguard._gate.baseline import Entry, Release
 from cfguard._wording import printable
 
 Verdict = Literal["pass", "fail", "inconclusive", "waived", "accepted", "empty"]
+Standing = Literal[
+    "worse",
+    "moved too far",
+    "unclear",
+    "slightly worse",
+    "better",
+    "within tolerance",
+    "within chance",
+    "in step with the others",
+    "too small",
+    "new",
+    "",
+]
+IMPROVED = "Improved: "
+
+
+class FigureRow(TypedDict):
+    """One figure before and after. `shown` has both, and after minus before, as text."""
+
+    figure: str
+    group: str
+    rows: int | None
+    before: float | None
+    after: float
+    shown: list[str]
+    standing: Standing
 
 
 @dataclass(frozen=True)
@@ -26,6 +52,14 @@ class CheckResult:
     figures : dict of str to number
     entry : dict or None
         What an update records in the baseline.
+    title : str
+        Its name in plain words.
+    changes : list of dict
+        Each `figure` and `group`, with its value `before` and `after`, and its `standing`.
+    release, baseline_release : dict or None
+        The `model`, `fingerprint` and `date` of what was checked, and of what it was compared with.
+    additions : list of str
+        What the baseline lacks, and an update would add.
     """
 
     key: str
@@ -34,6 +68,11 @@ class CheckResult:
     details: list[str] = field(default_factory=list)
     figures: dict[str, float] = field(default_factory=dict)
     entry: Entry | None = field(default=None, repr=False)
+    title: str = ""
+    changes: list[FigureRow] = field(default_factory=list, repr=False)
+    release: Release | None = field(default=None, repr=False)
+    baseline_release: Release | None = field(default=None, repr=False)
+    additions: list[str] = field(default_factory=list, repr=False)
 
     @property
     def headline(self) -> str:

@@ -1,13 +1,26 @@
 """The commitment check: the model's own `predict` honors the commitments in the ledger."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cfguard._commitments.column_map import ColumnMap
-from cfguard._gate.evidence import MOST_LISTED, Evidence, below, require_shares
+from cfguard._gate.baseline import Entry
+from cfguard._gate.evidence import (
+    MOST_LISTED,
+    Comparison,
+    Evidence,
+    Remembered,
+    below,
+    require_shares,
+)
+from cfguard._gate.figures import Figure
 from cfguard._gate.redaction import name_group
 from cfguard._ledger import as_ledger
+from cfguard._ledger.errors import TamperedError
 from cfguard._ledger.opening import LedgerLike
 from cfguard._times import When
 from cfguard._types import Classifier
@@ -15,6 +28,12 @@ from cfguard._wording import count, first_few, listing
 from cfguard.metrics import honor_report
 
 _MOST_IDS = 20
+_SHOWN = (
+    Figure("commitments", "Open commitments", unit="count"),
+    Figure("rate", "Honored at the advised point"),
+    Figure("region_rate", "Honored across regions"),
+    Figure("worst_group_rate", "Honored in the group that fares worst"),
+)
 
 
 def measure_commitments(
@@ -36,12 +55,19 @@ def measure_commitments(
         raise ValueError("min_group_rate needs groups. Name their column with `by`.")
     ledger = as_ledger(ledger)
     # Deleting a broken commitment from the database must not make the gate pass.
-    ledger.verify()
+    seen = _SeenLedger(ledger, ledger.verify())
     report = honor_report(model, ledger, as_of=as_of, column_map=column_map)
     total, refused = report.n_commitments, report.broken
+    evidence = partial(
+        Evidence,
+        "Commitments" if by is None else f"Commitments by {listing(np.atleast_1d(by))}",
+        remembered=seen,
+        shown=_SHOWN,
+        without_entry=seen.compare_with_nothing(),
+    )
     if not total:
         summary = f"no open commitment in {ledger!r} on {report.as_of:%Y-%m-%d}, so no honor rate"
-        return Evidence(summary, {"commitments": 0}, [], empty=True)
+        return evidence(summary, {"commitments": 0}, [], empty=True)
 
     figures = {
         "commitments": total,
@@ -73,7 +99,49 @@ def measure_commitments(
         f"{total - len(refused):,} of {count(total, 'open commitment')} honored "
         f"({report.region_rate:.1%} across regions)"
     )
-    return Evidence(summary, figures, broken, notes)
+    return evidence(summary, figures, broken, notes=notes)
+
+
+@dataclass(frozen=True)
+class _SeenLedger(Remembered):
+    """The head of a ledger's hash chain. A later ledger is the same one if it still holds that."""
+
+    ledger: LedgerLike
+    head: str
+
+    def entry(self, metrics: dict[str, float]) -> Entry:
+        return Entry(metrics=metrics, ledger_head=self.head)
+
+    def compare(self, last: Entry, error_rate: float) -> Comparison:
+        try:
+            if self.head != last["ledger_head"]:
+                as_ledger(self.ledger).verify(last["ledger_head"])
+        except TamperedError:
+            was, now = _events(last["ledger_head"]), _events(self.head)
+            cause = "It is another ledger, or an older copy, or it was cut short"
+            if now == 1:
+                cause = "It is new and empty"
+            elif now >= was:
+                cause = "It is another ledger, or its history was rewritten"
+            breaches = [
+                f"This is not the ledger that the baseline saw. {cause}: that one had "
+                f"{count(was, 'event')}, and {self.ledger!r} has {now:,}.",
+                "Next: give the gate the real ledger. An update won't accept another. If you "
+                "started a new one on purpose, delete this check's entry from the baseline first.",
+            ]
+            return Comparison(breaches=breaches)
+        return Comparison()
+
+    def compare_with_nothing(self) -> Comparison:
+        doubt = "The ledger is new and empty, and the baseline can't tell whether the real one is."
+        return Comparison(
+            doubts=[doubt] if _events(self.head) == 1 else [],
+            additions=["which ledger the gate saw, and how far"],
+        )
+
+
+def _events(head: str) -> int:
+    return int(head.partition(":")[0])
 
 
 def _name_broken(refused: pd.DataFrame, show_values: bool) -> list[str]:

@@ -1,10 +1,13 @@
 """What a check measures, before the baseline, the options and the waivers make a verdict of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from cfguard._gate.baseline import Decisions, Entry
+from cfguard._gate.baseline import Entry
+from cfguard._gate.checks import FigureRow
+from cfguard._gate.figures import Figure
 from cfguard._validation import as_share
 
 # 0.3 - 0.2 must meet a limit of 0.1.
@@ -21,43 +24,53 @@ class Comparison:
     doubts: list[str] = field(default_factory=list)
     improvements: list[str] = field(default_factory=list)
     tolerated: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Faults that an update doesn't accept, as it doesn't accept a broken limit.
+    breaches: list[str] = field(default_factory=list)
+    additions: list[str] = field(default_factory=list)  # what the baseline lacks
     summary: str = ""
     figures: dict[str, float] = field(default_factory=dict)
-    anchor: Decisions | None = None  # what the next baseline keeps as its anchor
+    rows: list[FigureRow] = field(default_factory=list)
+    anchor: dict[str, Any] = field(default_factory=dict)  # its fields in the next entry
+
+
+class Remembered(ABC):
+    """What a check keeps in the baseline, and how it compares with what was kept."""
+
+    @abstractmethod
+    def entry(self, metrics: dict[str, float]) -> Entry:
+        """Return the entry for this release, as if it were the first."""
+
+    @abstractmethod
+    def compare(self, last: Entry, error_rate: float) -> Comparison:
+        """Compare with the last release, so that chance fails it at most at the `error_rate`."""
+
+    def start(self) -> Comparison:
+        """Describe a release that has nothing to be compared with."""
+        return Comparison()
+
+    def carry(self, last: Entry, error_rate: float, *, same_model: bool) -> Comparison:
+        """Take over what still holds of an entry on another holdout."""
+        return self.start()
 
 
 @dataclass(frozen=True)
 class Evidence:
     """What one check measured on the new release alone."""
 
+    title: str
     summary: str
     figures: dict[str, float]
     broken: list[str]  # the absolute limits that it breaks
+    remembered: Remembered
     notes: list[str] = field(default_factory=list)
     subject: str = ""  # tells two checks of one kind apart
     empty: bool = False
     limited: bool = True  # whether any absolute limit was set
-    # For checks that use the baseline:
-    entry: Entry | None = None
-    compare: Callable[[Entry], Comparison] | None = None
-
-
-def with_anchor(
-    last: Entry, new: Decisions, judge: Callable[[Decisions], Comparison]
-) -> Comparison:
-    """Compare with the last release and with the anchor, and choose the next anchor.
-
-    The anchor moves only when a regression is accepted or a release is clearly better. So steps
-    that are each too small to see still fail once they add up.
-    """
-    recent = judge(last["decisions"])
-    anchor = last.get("anchor", last["decisions"])
-    overall = judge(anchor) if "anchor" in last else recent
-    regressions = recent.regressions or [
-        f"Slow drift over several updates of the baseline: {line}" for line in overall.regressions
-    ]
-    moves = regressions or (overall.improvements and not overall.doubts) or anchor == new
-    return replace(recent, regressions=regressions, anchor=None if moves else anchor)
+    # The figures that a report shows beside the baseline's, although no test judges them.
+    shown: Sequence[Figure] = ()
+    # Format 1 kept nothing of this check. This stands in for a comparison with such a baseline.
+    without_entry: Comparison | None = None
 
 
 def require_shares(**limits: Any) -> None:

@@ -8,6 +8,7 @@ import base64
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ import pandas as pd
 
 from cfguard._gate.baseline import Decisions, bit_planes
 from cfguard._gate.fields import GateFileError
+from cfguard._stats.folds import FOLDS
+from cfguard._tables.groups import Groups
 from cfguard._tables.hashing import mix, row_hashes
 
 
@@ -26,9 +29,19 @@ class Holdout:
     order: np.ndarray
 
     @classmethod
-    def of(cls, parts: Mapping[str, pd.DataFrame]) -> "Holdout":
+    def of(
+        cls, X: pd.DataFrame, y: Any, weights: np.ndarray, groups: Groups | None = None
+    ) -> "Holdout":
+        parts = {"X": X}
+        if y is not None:
+            parts["y"] = pd.DataFrame({"y": y})
+        if groups is not None:
+            members = pd.Categorical([stable_label(g) for g in groups.labels]).take(groups.codes)
+            parts["sensitive_features"] = pd.DataFrame({"g": members})
+        if (weights != 1).any():
+            parts["sample_weight"] = pd.DataFrame({"w": weights})
         hashes = {name: row_hashes(frame) for name, frame in parts.items()}
-        joint = np.zeros(len(parts["X"]), dtype=np.uint64)
+        joint = np.zeros(len(X), dtype=np.uint64)
         for rows in hashes.values():
             joint = mix(joint + rows)
         order = np.argsort(joint, kind="stable")
@@ -39,6 +52,13 @@ class Holdout:
             "parts": {name: f"{int(rows.sum()):016x}" for name, rows in hashes.items()},
         }
         return cls(identity, order)
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        """Each row's fold: the rows are dealt out in their stored order."""
+        folds = np.empty_like(self.order)
+        folds[self.order] = np.arange(len(folds)) % FOLDS
+        return folds
 
     def pack(self, codes: np.ndarray, classes: list[Any]) -> Decisions:
         ordered = codes[self.order].astype(np.uint16)
@@ -58,6 +78,11 @@ class Holdout:
         if codes.max() >= len(stored):
             raise GateFileError("The baseline's entry is damaged. Restore it from version control.")
         return np.array([classes.index(c) if c in classes else -1 for c in stored])[codes]
+
+
+def stable_label(label: str) -> str:
+    """A column of True and False names the same groups as one of 1 and 0."""
+    return " & ".join({"False": "0", "True": "1"}.get(part, part) for part in label.split(" & "))
 
 
 def describe_change(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:

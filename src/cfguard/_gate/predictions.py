@@ -8,9 +8,11 @@ import pandas as pd
 
 from cfguard._gate.baseline import MAX_CLASSES
 from cfguard._models.model import Model
+from cfguard._models.scoring import repeatable_scores
 from cfguard._tables.frames import as_frame
 from cfguard._tables.groups import sensitive_columns
 from cfguard._tables.labels import favorable_index, read_labels, require_same_labels
+from cfguard._tables.weights import read_weights
 from cfguard._values import as_python
 
 # A model is as good as constant if it departs from its usual decision this rarely, measured
@@ -27,13 +29,18 @@ class Predictions:
     classes: list[Any]
     decided: np.ndarray
     actual: np.ndarray | None
+    weights: np.ndarray
+    X: Any  # as it was given
+    outcomes: pd.Series | None
 
     @classmethod
-    def of(cls, estimator: Any, X: Any, y: Any, sensitive_features: Any = None) -> "Predictions":
+    def of(
+        cls, estimator: Any, X: Any, y: Any, sample_weight: Any, sensitive_features: Any = None
+    ) -> "Predictions":
         frame = as_frame(X)
         if not len(frame):
             raise ValueError("X has no rows, so there is nothing to check.")
-        model = Model.of(estimator, X)
+        model, weights = Model.of(estimator, X), read_weights(sample_weight, frame.index)
         groups = {} if sensitive_features is None else sensitive_columns(sensitive_features, X)
         columns = {"model.predict(X)": model.predict_repeatably(X, groups, seed=0)}
         if y is not None:
@@ -43,7 +50,19 @@ class Predictions:
         if len(read) == 2:
             require_same_labels(model.classes, read[0][1], read[1][1])
         codes = [np.array([classes.index(c) for c in labels])[rows] for rows, labels in read]
-        return cls(model, frame, classes, codes[0], None if y is None else codes[1])
+        if y is None:
+            return cls(model, frame, classes, codes[0], None, weights, X, None)
+        outcomes = pd.Series(pd.Index(classes).take(codes[1]), index=frame.index)
+        return cls(model, frame, classes, codes[0], codes[1], weights, X, outcomes)
+
+    def scores(self, position: int) -> np.ndarray | None:
+        """Score one of the classes, unless the model has no scores that X alone gives."""
+        scores = repeatable_scores(self.model, self.X, self.classes[position])
+        if scores is not None and (undefined := int(np.isnan(scores).sum())):
+            raise ValueError(
+                f"The model's score is missing (NaN) for {undefined:,} of {len(scores):,} rows."
+            )
+        return scores
 
     def position(self, favorable_label: Any) -> int:
         """Find the favorable label among the classes. The model must not know another one."""

@@ -1,11 +1,13 @@
 """The rubric check: the audit covers its rows, and finds nothing new."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from cfguard._audit.findings import RUBRIC_ROWS, SEVERITIES
 from cfguard._gate.baseline import Entry
-from cfguard._gate.evidence import Comparison, Evidence
+from cfguard._gate.evidence import Comparison, Evidence, Remembered
+from cfguard._gate.figures import Figure
 from cfguard._wording import count, first_few
 
 _IDENTITY = ["rubric_row", "check", "attribute", "feature", "group"]
@@ -62,10 +64,27 @@ def measure_rubric(
 
     figures: dict[str, float] = {"rows_covered": len(covered), "findings": len(found)}
     return Evidence(
+        title="Audit",
         summary=f"{len(covered)} of {len(RUBRIC_ROWS)} rows covered, "
         f"{count(len(found), 'finding')} at {severity} or above",
         figures=figures,
         broken=broken + (news({}) if from_scratch else []),
-        entry=Entry(metrics=figures, covered=covered, findings=found),
-        compare=compare,
+        remembered=_Audited(covered, found, compare),
+        shown=[
+            Figure("rows_covered", "Rubric rows assessed", unit="count"),
+            Figure("findings", f"Findings at {severity} or above", unit="count"),
+        ],
     )
+
+
+@dataclass(frozen=True)
+class _Audited(Remembered):
+    covered: list[str]
+    findings: dict[str, str]
+    differences: Callable[[Entry], Comparison]
+
+    def entry(self, metrics: dict[str, float]) -> Entry:
+        return Entry(metrics=metrics, covered=self.covered, findings=self.findings)
+
+    def compare(self, last: Entry, error_rate: float) -> Comparison:
+        return self.differences(last)

@@ -27,6 +27,8 @@ from cfguard._gate.fields import (
     parse_file,
     read_table,
 )
+from cfguard._gate.figures import TOLERANCES, read_tolerances
+from cfguard._gate.quality import read_scorers
 from cfguard._stats.rates import rates_of
 from cfguard._types import Label
 from cfguard._values import is_number
@@ -67,6 +69,7 @@ _COLUMNS = _one_or_more(is_text, "a column name or a list of them")
 _OPTIONS = {
     "by": _COLUMNS,
     "compare": FLAG,
+    "group_quality": FLAG,
     "max_cost_gap": Field(lambda value: is_number(value) and value >= 0, "0 or more"),
     "max_flip_rate": SHARE,
     "max_gap": SHARE,
@@ -78,9 +81,11 @@ _OPTIONS = {
     "min_rate": SHARE,
     "min_region_rate": SHARE,
     "rows": list_of(one_of(RUBRIC_ROWS).allows, f"a list from {', '.join(RUBRIC_ROWS)}"),
+    "scorers": _one_or_more(is_text, "the name of a scikit-learn scorer or a list of them"),
     "sensitive_features": _one_or_more(_COLUMNS.allows, _COLUMNS.wanted),
     "severity": one_of(SEVERITIES),
     "tolerance": SHARE,
+    "tolerances": Field(TABLE.allows, "a table, as in {auc = 0.02}"),
 }
 _CHECKS = {
     kind: {name: _OPTIONS[name] for name in signature(assertion).parameters if name in _OPTIONS}
@@ -138,6 +143,14 @@ def read_settings(folder: Path) -> Settings:
     )
 
 
+def has_checks(folder: Path) -> bool:
+    """Whether the project in `folder` plans checks, or tries to."""
+    try:
+        return bool(read_settings(folder).checks)
+    except GateFileError:
+        return b"cfguard" in (folder / FILE_NAME).read_bytes()
+
+
 def _own_table(path: Path) -> Any:
     content = parse_file(path, tomllib.loads, MAX_MEGABYTES) or {}
     tools = content["tool"] if isinstance(content.get("tool"), dict) else {}
@@ -172,12 +185,25 @@ def _plan(top: Mapping[str, Any], path: Path) -> tuple[PlannedCheck, ...]:
         where = f"[tool.cfguard.{kind}] in {path}"
         for table in given if isinstance(given, list) else [] if given is False else [given]:
             options = read_table({} if table is True else table, fields, where)
+            _check_figures(kind, options, where)
             for check in _expand(kind, options, top, where):
                 if planned.setdefault(check.name, check) is not check:
                     raise GateFileError(f"{where} asks for {check.name} twice. Keep one.")
                 if len(planned) > MAX_CHECKS:
                     raise GateFileError(f"{where} asks for over {MAX_CHECKS:,} checks, the limit.")
     return tuple(planned.values())
+
+
+def _check_figures(kind: str, options: Mapping[str, Any], where: str) -> None:
+    """Refuse unknown scorers and tolerances now, before a model is loaded."""
+    given = options.get("tolerances", {})
+    try:
+        read_scorers(options.get("scorers"))
+        # Any other name may be that of a scorer which the candidate brings.
+        own = dict.fromkeys(given, 0.0) if kind == "consistency" else {}
+        read_tolerances(given, TOLERANCES.get(kind, {}) | own)
+    except ValueError as error:
+        raise GateFileError(f"{where}: {error}") from None
 
 
 def _expand(
@@ -197,7 +223,8 @@ def _expand(
         variants = _metrics(options, where) if kind == "fairness" else [{}]
         for columns in map(_listed, features):
             for variant in variants:
-                name = f"{kind}[{'-'.join([' & '.join(columns), *variant.values()])}]"
+                metric = f"-{variant['metric']}" if variant else ""
+                name = f"{kind}[{' & '.join(columns)}{metric}]"
                 yield PlannedCheck(
                     name, kind, {**options, **variant, "sensitive_features": columns}
                 )
@@ -205,14 +232,15 @@ def _expand(
         yield PlannedCheck(kind, kind, options)
 
 
-def _metrics(options: Mapping[str, Any], where: str) -> list[dict[str, str]]:
+def _metrics(options: Mapping[str, Any], where: str) -> list[dict[str, Any]]:
     metrics = _listed(options.get("metric", "demographic_parity"))
     try:
         for metric in metrics:
             rates_of(metric)
     except ValueError as error:
         raise GateFileError(f"{where}: {error}") from None
-    return [{"metric": metric} for metric in metrics]
+    # The groups' own figures are the same under every metric, so the first check has them.
+    return [{"metric": m} | ({"group_quality": False} if i else {}) for i, m in enumerate(metrics)]
 
 
 def _listed(value: Any) -> list[Any]:

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cfguard._stats.rates import rate
-
-DRAWS = 2000
+from cfguard._stats.chance import Chance
+from cfguard._stats.rates import RATES, divide, rate, support
 
 
 def paired_counts(
@@ -29,20 +28,44 @@ def confusions(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return old.reshape(shape), new.reshape(shape)
 
 
-def shift_variance(name: str, counts: np.ndarray) -> np.ndarray:
-    """Return, for each group, the bootstrap variance of its new rate minus its old one.
+def chance_of_flips(
+    name: str,
+    codes: np.ndarray,
+    actual: np.ndarray,
+    old: np.ndarray,
+    new: np.ndarray,
+    weights: np.ndarray,
+    *,
+    pooled: bool = True,
+) -> Chance:
+    """Return how far chance flips move each group's rate between two models that are alike.
 
-    People are resampled with both their decisions. Flips are spread over both directions, as they
-    would be if nothing had changed, and each direction gets one more. So neither 3 flips in 3
-    people nor none in 3 is taken for certainty.
+    A small group shows too few flips to tell their rate. So, if `pooled`, its rows are taken to
+    flip as often as all rows that count toward the rate. A group whose own flips cancel out more
+    often than that keeps its own rate: a regression flips one way, and can't raise it.
     """
-    cells = (counts + counts.swapaxes(-1, -2)) / 2 + np.array([[0, 0.5], [0.5, 0]])
-    cells = cells.reshape(-1, 8)
-    sizes = counts.reshape(-1, 8).sum(axis=1)
-    shares = cells / cells.sum(axis=1, keepdims=True)
-    draws = np.random.default_rng(0).multinomial(sizes, shares, size=(DRAWS, len(sizes)))
-    old, new = confusions(draws.reshape(DRAWS, *counts.shape))
-    return np.nanvar(rate(name, new) - rate(name, old), axis=0)
+    if np.array_equal(old, new):
+        return Chance(*np.zeros((2, codes.max() + 1)))
+    steps = _steps(name, confusions(paired_counts(codes, actual, old, new, weights))[1])
+    rows = paired_counts(codes, actual, old, new, weights > 0)
+    rows = (rows * (steps != 0)[..., None, None]).sum(axis=1)
+    people, gained, lost = rows.sum(axis=(1, 2)), rows[:, 0, 1], rows[:, 1, 0]
+    flips, among = (each.sum() if pooled else each for each in (gained + lost, people))
+    # One flip more than was seen, so that none in a few rows is not taken for certainty.
+    share = np.fmax((flips + 1) / (among + 2), divide(2 * np.minimum(gained, lost), people))
+
+    def cumulant(power: int) -> np.ndarray:
+        sums = np.bincount(2 * codes + actual, weights**power, steps.size).reshape(steps.shape)
+        return share * (sums * steps**power).sum(axis=1)
+
+    return Chance(cumulant(2), cumulant(4))
+
+
+def _steps(name: str, counts: np.ndarray) -> np.ndarray:
+    """Return how far one more approval moves a rate, by group and true outcome. NaN becomes 0."""
+    above, below = (np.diff(np.isin(range(4), cells).reshape(2, 2) * 1).T for cells in RATES[name])
+    moves = above - rate(name, counts)[:, None] * below
+    return np.nan_to_num(divide(moves, support(name, counts)[:, None]))
 
 
 def mean_shift(shifts: np.ndarray, weights: np.ndarray | None = None) -> tuple[Any, Any]:

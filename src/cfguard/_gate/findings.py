@@ -1,0 +1,187 @@
+"""Tested changes in words, and as the rows of a report's table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cfguard._gate.changes import OTHERS, Changes
+from cfguard._gate.checks import FigureRow, Standing
+from cfguard._gate.evidence import Comparison
+from cfguard._gate.gauges import Gauge
+from cfguard._wording import count, first_few, listing
+
+_MOST_SAID = 3
+_MOST_ROWS = 30
+_DRIFT = "Slow drift over several updates of the baseline: "
+
+
+def findings(recent: Sequence[Changes], drifts: Sequence[Changes]) -> Comparison:
+    """Describe the changes since the last release, and regressions that only the anchor shows."""
+    failed = {tests.shift.gauge for tests in recent if tests.worse.any()}
+    drifts = [tests for tests in drifts if tests.worse.any() and tests.shift.gauge not in failed]
+    # Praise needs more than the lack of proof that something else got worse.
+    slipped = any((tests.harm > tests.tolerance / 2).any() for tests in recent)
+    praised = () if slipped else recent
+    return Comparison(
+        regressions=[line for tests in recent for line in _lines(tests, tests.worse)]
+        + [_DRIFT + line for tests in drifts for line in _lines(tests, tests.worse)],
+        doubts=[line for tests in recent for line in _doubts(tests)],
+        improvements=[line for tests in praised for line in _lines(tests, tests.better)[:1]],
+        tolerated=[line for tests in recent for line in _lines(tests, tests.tolerated)[:1]],
+        notes=_too_small(recent),
+        rows=[row for tests in recent for row in _rows(tests)]
+        + [row for tests in drifts for row in _rows(tests, ", since the anchor")],
+    )
+
+
+def first_rows(gauge: Gauge) -> list[FigureRow]:
+    """Return the rows of a figure that has nothing to be compared with."""
+    largest = np.argsort(-gauge.sizes, kind="stable")[:_MOST_ROWS]
+    return [_row(gauge, g, np.nan, "new") for g in sorted(largest) if np.isfinite(gauge.values[g])]
+
+
+def _lines(tests: Changes, chosen: np.ndarray) -> list[str]:
+    """Describe the chosen tests, those that stand out most first."""
+    found = np.flatnonzero(chosen)
+    if not len(found):
+        return []
+    if len(moved := found[_movers(tests)[found] != OTHERS]):
+        found = moved
+    clarity = tests.size[found] / np.maximum(tests.margin[found], 1e-12)
+    found = found[np.argsort(-clarity, kind="stable")]
+    # One line for each group that moved, however many it was compared with.
+    found = found[np.sort(np.unique(_movers(tests)[found], return_index=True)[1])]
+    lines = [_line(tests, i) for i in found[:_MOST_SAID]]
+    if len(found) > _MOST_SAID:
+        lines[-1] += f" The like holds for {count(len(found) - _MOST_SAID, 'more group')}."
+    if tests.other is not None and tests.other[found[0]] == OTHERS:
+        lines[0] += f" {_pair(tests, tests.group[found[0]])}"
+    return lines
+
+
+def _movers(tests: Changes) -> np.ndarray:
+    """Return the side of each test that moved more: a group, or OTHERS."""
+    if tests.other is None or tests.other_values is None:
+        return tests.group
+    own = abs(tests.shift.gauge.values - tests.shift.before)[tests.group]
+    return np.where(own >= abs(np.diff(tests.other_values)[:, 0]), tests.group, tests.other)
+
+
+def _line(tests: Changes, i: int) -> str:
+    gauge, group = tests.shift.gauge, tests.group[i]
+    figure, before, after = gauge.figure, tests.shift.before[group], gauge.values[group]
+    moves = f"from {figure.show(before)} to {figure.show(after)}{_whose(gauge, group)}"
+    if tests.other is None or tests.other_values is None:
+        result = figure.show_change(after - before)
+    else:
+        other, (other_before, other_after) = tests.other[i], tests.other_values[i]
+        moves += f", and from {figure.show(other_before)} to {figure.show(other_after)}"
+        moves += " for the others" if other == OTHERS else _whose(gauge, other)
+        wider = abs(after - other_after) - abs(before - other_before)
+        if "gap" in figure.harms and np.isclose(wider, tests.harm[i]):
+            result = f"the gap {'grew' if wider > 0 else 'shrank'} by "
+            result += figure.show_change(abs(wider), "")
+        else:
+            loser = group if after - before < other_after - other_before else other
+            result = f"{_label(gauge, loser)} fell behind by "
+            result += figure.show_change(tests.size[i], "")
+    allowed, margin = (figure.show_change(x[i], "") for x in (tests.tolerance, tests.margin))
+    return f"{figure.title} went {moves}: {result} (tolerance {allowed}; chance explains {margin})."
+
+
+def _pair(tests: Changes, group: int) -> str:
+    """Name the group that this one most clearly moved against."""
+    shift, gauge = tests.shift, tests.shift.gauge
+    change, rest = gauge.values - shift.before, shift.measured[shift.measured != group]
+    error = np.sqrt(shift.chance.variance[rest] + shift.chance.variance[group])
+    partner = rest[np.argmax(abs(change[rest] - change[group]) / np.maximum(error, 1e-12))]
+    pair = (f"{_label(gauge, g)} ({gauge.figure.show_change(change[g])})" for g in (group, partner))
+    return f"The pair that moved most is {' and '.join(pair)}."
+
+
+def _doubts(tests: Changes) -> list[str]:
+    figure = tests.shift.gauge.figure
+    is_blind = len(tests.group) and tests.too_small.all()
+    if is_blind and (tests.shift.gauge.whom.labels is None or "gap" in figure.harms):
+        least = figure.show_change(tests.detectable.min(), "")
+        where = " between groups" if figure.is_between_groups else ""
+        blind = f"The holdout is too small to judge the {figure.phrase}{where}"
+        moved = _lines(tests, tests.harm > tests.tolerance)[:1]
+        return [*moved, f"{blind}: only a change over {least} would fail."]
+    return _lines(tests, tests.doubtful)
+
+
+def _unjudged(tests: Changes) -> np.ndarray:
+    """Mark the groups that no test can judge."""
+    unjudged = np.ones(len(tests.shift.before), dtype=bool)
+    unjudged[tests.group[~tests.too_small]] = False
+    if tests.other is not None:
+        unjudged[tests.other[~tests.too_small & (tests.other != OTHERS)]] = False
+        # If a majority can't be compared with the others, it is they who are too few.
+        sizes = tests.shift.gauge.sizes
+        unjudged &= 2 * sizes <= sizes.sum()
+    return unjudged
+
+
+def _too_small(recent: Sequence[Changes]) -> list[str]:
+    """List the groups that are too small, with those that lack the same figures on one line."""
+    lacking: dict[str, list[str]] = {}
+    for tests in recent:
+        gauge = tests.shift.gauge
+        if gauge.whom.labels is not None or not len(tests.group):
+            for group in np.flatnonzero(_unjudged(tests)):
+                lacking.setdefault(_label(gauge, group), []).append(gauge.figure.phrase)
+    alike: dict[str, list[str]] = {}
+    for label, titles in lacking.items():
+        alike.setdefault(", ".join(dict.fromkeys(titles)), []).append(label)
+    lines = [f"Too small to judge: {listing(who)} ({what})." for what, who in alike.items()]
+    return first_few(lines)
+
+
+def _rows(tests: Changes, suffix: str = "") -> list[FigureRow]:
+    gauge, movers = tests.shift.gauge, _movers(tests)
+    usual: Standing = "within tolerance" if tests.other is None else "in step with the others"
+    standings: list[Standing] = [usual] * len(gauge.values)
+    for group in movers[(abs(tests.harm) > tests.tolerance) & (movers != OTHERS)]:
+        standings[group] = "within chance"
+    for group in np.flatnonzero(_unjudged(tests)):
+        standings[group] = "too small"
+    # From the mildest to the gravest, since a group takes the gravest of its tests.
+    notable = np.zeros(len(standings), dtype=bool)
+    readings: list[tuple[np.ndarray, Standing]] = [
+        (tests.better, "better"),
+        (tests.tolerated, "slightly worse"),
+        (tests.doubtful, "unclear"),
+        (tests.worse, "moved too far" if "move" in gauge.figure.harms else "worse"),
+    ]
+    for chosen, standing in readings:
+        groups = movers[chosen & (movers != OTHERS)]
+        for group in groups if len(groups) else tests.group[chosen]:
+            standings[group], notable[group] = standing, True
+    shown = np.lexsort((-gauge.sizes, ~notable))[:_MOST_ROWS]
+    return [
+        _row(gauge, group, tests.shift.before[group], standings[group], suffix)
+        for group in sorted(shown)
+        if np.isfinite(gauge.values[group])
+    ]
+
+
+def _row(
+    gauge: Gauge, group: int, before: float, standing: Standing, suffix: str = ""
+) -> FigureRow:
+    label = "" if gauge.whom.labels is None else gauge.whom.labels[group]
+    label = label[1:-1] if label.startswith(("'", '"')) else label  # a table needs no quotes
+    figure = replace(gauge.figure, title=gauge.figure.title + suffix)
+    size = int(gauge.sizes[group])
+    return figure.row(before, gauge.values[group], standing, group=label, rows=size)
+
+
+def _label(gauge: Gauge, group: int | np.integer) -> str:
+    return "the others" if group == OTHERS else gauge.whom.label(group)
+
+
+def _whose(gauge: Gauge, group: int) -> str:
+    if gauge.whom.labels is None:
+        return ""
+    return f" for {_label(gauge, group)} (n={gauge.sizes[group]:,.0f})"

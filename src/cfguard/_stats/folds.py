@@ -1,0 +1,95 @@
+"""Figures that two releases can be compared on row by row, although no row's score is kept.
+
+The rows are dealt into folds, alike for both releases. A figure is kept as its value and each
+fold's *part*: the sum of its rows' influence on the value. The parts of independent rows are
+independent, so the spread of the differences between two releases' parts gives the variance of the
+difference between their values. This is the random-group method of survey statistics.
+
+Each function returns a table with a row for each group: the value, and then the parts.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cfguard._stats.rates import divide
+
+FOLDS = 32
+CALIBRATION_BINS = 10
+
+
+@dataclass(frozen=True)
+class FoldedRows:
+    """Each row's group, fold and weight."""
+
+    codes: np.ndarray
+    folds: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def n_groups(self) -> int:
+        return int(self.codes.max()) + 1
+
+    def total(self, values: np.ndarray | float) -> np.ndarray:
+        """Return each group's weighted sum."""
+        return np.bincount(self.codes, self.weights * values, self.n_groups)
+
+    def count(self, chosen: np.ndarray | bool = True) -> np.ndarray:
+        """Count each group's chosen rows, but for those without weight."""
+        return np.bincount(self.codes[(self.weights > 0) & chosen], minlength=self.n_groups)
+
+
+def folded_mean(rows: FoldedRows, values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """The mean of `values` over the `counted` rows."""
+    values, sizes = np.where(counted, values, 0), rows.total(counted)
+    means = divide(rows.total(values), sizes)
+    influence = divide(counted * (values - means[rows.codes]), sizes[rows.codes])
+    parts = np.bincount(
+        FOLDS * rows.codes + rows.folds, rows.weights * influence, FOLDS * rows.n_groups
+    )
+    return np.column_stack([means, parts.reshape(-1, FOLDS)])
+
+
+def folded_auc(rows: FoldedRows, actual: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The area under the ROC curve. A row's influence is its placement, as in DeLong's test."""
+    order = np.lexsort((scores, rows.codes))
+    ranked, codes = scores[order], rows.codes[order]
+    is_new = np.append(True, (ranked[1:] != ranked[:-1]) | (codes[1:] != codes[:-1]))
+    ties = np.empty_like(order)
+    ties[order] = np.cumsum(is_new) - 1
+
+    def share_below(side: np.ndarray) -> np.ndarray:
+        """The share of this side, in each row's group, that scores less. A tie counts half."""
+        tied, totals = np.bincount(ties, rows.weights * side), rows.total(side)
+        below = (np.cumsum(tied) - tied / 2)[ties] - (np.cumsum(totals) - totals)[rows.codes]
+        return divide(below, totals[rows.codes])
+
+    table = folded_mean(rows, share_below(~actual), actual)
+    table[:, 1:] += folded_mean(rows, 1 - share_below(actual), ~actual)[:, 1:]
+    return table
+
+
+def folded_calibration(
+    rows: FoldedRows, actual: np.ndarray, probabilities: np.ndarray
+) -> np.ndarray:
+    """The mean distance between probabilities and outcomes, over tenths of the rows by score."""
+    counted = rows.weights > 0
+    ranks = pd.Series(probabilities).where(counted).groupby(rows.codes).rank(pct=True).fillna(1)
+    tenths = np.ceil(CALIBRATION_BINS * ranks.to_numpy()).astype(np.intp) - 1
+    bins, residuals = CALIBRATION_BINS * rows.codes + tenths, actual - probabilities
+    signs = np.sign(np.bincount(bins, rows.weights * residuals))
+    return folded_mean(rows, signs[bins] * residuals, counted)
+
+
+def folded_score(folds: np.ndarray, score: Callable[[np.ndarray], float]) -> np.ndarray:
+    """Any score of the rows at given positions. Its parts come from leaving out each fold."""
+    without = np.array([score(np.flatnonzero(folds != fold)) for fold in range(FOLDS)])
+    parts = (without.mean() - without) * (FOLDS - 1) / FOLDS
+    return np.array([[score(np.arange(len(folds))), *parts]])
+
+
+def variance_of(table: np.ndarray) -> np.ndarray:
+    """Return the variance of each value in a table, or in the difference of two."""
+    return FOLDS * table[:, 1:].var(axis=1, ddof=1)
