@@ -66,7 +66,7 @@ def test_issue_and_a_grid_search_share_the_ledger(on_dask, ledger):
     assert len(ledger.commitments()) == len(serial)
 
     head, later = ledger.head(), make_lending(1500, downturn=0.03, random_state=2)
-    grid = {"strategy": ["augment", "adaptive"]}
+    grid = {"strategy": ["augment", "adaptive"], "max_decision_change": [None]}
     search = GridSearchCV(model, grid, scoring=honor_scorer(), cv=2, error_score="raise")
     scores = search.fit(*later).cv_results_["mean_test_score"].tolist()
     with on_dask():

@@ -188,6 +188,7 @@ def test_refusing_all_of_a_small_group_fails_and_names_it(gate, size):
 
 def test_a_subproject_is_judged_by_its_own_gate(project, monkeypatch):
     own = project.mkdir("service")
+    shutil.copy(project.path / "gate_kit.py", own)
     for folder, b, first in ((project.path, 0.5, "[tool.pytest.ini_options]\n"), (own, 0.3, "")):
         limits = "commitments = false\nfairness.max_gap = 0.1"
         (folder / "pyproject.toml").write_text(first + SETTINGS + limits)
