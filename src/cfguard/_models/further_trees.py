@@ -18,7 +18,13 @@ LEARNING_RATE = 0.5
 LARGEST_STEP = 1.5  # in log-odds; a Newton step towards a further aim overshoots it
 HELD_WITHIN = 0.2  # a row that is this little past its aim is held where it is
 _WARM = {"warm_start": True, "early_stopping": False, "class_weight": None, "verbose": 0}
-_UNLIMITED = dict.fromkeys(("max_leaf_nodes", "max_depth", "monotonic_cst", "interaction_cst"))
+# The depth stays well within Python's limit on recursion.
+_UNLIMITED = {
+    "max_leaf_nodes": None,
+    "max_depth": 200,
+    "monotonic_cst": None,
+    "interaction_cst": None,
+}
 
 
 def can_boost_on(classifier: Any) -> bool:
