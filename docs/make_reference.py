@@ -27,6 +27,11 @@ SECTIONS = {
 def public_objects():
     objects = {name: getattr(cfguard, name) for name in cfguard.__all__}
     objects |= {f"gate.{name}": getattr(cfguard.gate, name) for name in cfguard.gate.__all__}
+    objects |= {
+        f"retraining.{name}": getattr(cfguard.retraining, name)
+        for name in cfguard.retraining.__all__
+        if name != "Strategy"  # an alias of a type
+    }
     objects["datasets.make_lending"] = cfguard.datasets.make_lending
     return {name: value for name, value in objects.items() if callable(value)}
 

@@ -2,6 +2,7 @@ from . import auditing as auditing
 from . import datasets as datasets
 from . import gate as gate
 from . import metrics as metrics
+from . import retraining as retraining
 from ._applicant_wording import Wording as Wording
 from ._audit.audit import AuditReport as AuditReport
 from ._audit.audit import audit as audit

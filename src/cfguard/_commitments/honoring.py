@@ -8,15 +8,12 @@ import pandas as pd
 from pandas.api.typing import DataFrameGroupBy
 
 from cfguard._commitments.cohorts import Commitments
-from cfguard._commitments.rows import CommitmentRows, draws_each
+from cfguard._commitments.rows import CommitmentRows
 from cfguard._commitments.selection import advice_kinds
 from cfguard._models.model import Model
 from cfguard._tables.groups import Bands, split
 from cfguard._wording import shorten
 
-# Retraining draws from other streams, so a model is never measured on rows that it has seen.
-_MEASURING_STREAM = (0, 1)
-_MEASURING_DRAWS = 4000
 FACTS = ["commitment_id", "subject_id", "issued_at", "expires_at", "cost", "advice"]
 # What to group commitments by: a column's name, or a list of names.
 GroupBy: TypeAlias = Hashable | Sequence[Hashable]
@@ -48,22 +45,16 @@ class HonorRates:
         return refused.drop(columns="honored").sort_values("certainty", kind="stable")
 
 
-def measure(owed: CommitmentRows, *models: Model) -> list[pd.DataFrame]:
-    """For each model and commitment: honored at the point, share of the region, certainty."""
-    n, each = len(owed), draws_each(len(owed), _MEASURING_DRAWS)
-    everyone = np.arange(n)
-    owners = np.repeat(everyone, each)
-    returns = owed.draw(owners, np.random.default_rng(_MEASURING_STREAM))
-    return [
-        pd.DataFrame(
-            {
-                "honored": owed.honored(model, owed.points, everyone),
-                "region_rate": owed.honored(model, returns, owners).reshape(n, each).mean(1),
-                "certainty": owed.certainty(model, owed.points, everyone),
-            }
-        )
-        for model in models
-    ]
+def measure(owed: CommitmentRows, model: Model) -> pd.DataFrame:
+    """For each commitment: honored at the point, the share of its region, and the certainty."""
+    everyone, (returns, owners) = np.arange(len(owed)), owed.returns_to_measure
+    return pd.DataFrame(
+        {
+            "honored": owed.honored(model, owed.points, everyone),
+            "region_rate": owed.honored(model, returns, owners).reshape(len(owed), -1).mean(1),
+            "certainty": owed.certainty(model, owed.points, everyone),
+        }
+    )
 
 
 def facts_of(commitments: Commitments) -> pd.DataFrame:

@@ -14,6 +14,8 @@ from cfguard._values import as_python
 
 BATCH = 100_000  # rows per model call
 CELLS_PER_DRAW = 1_000_000  # bounds memory, as judging a draw takes a dozen numbers for each
+# Retraining draws from other streams, so a model is never measured on rows that it has seen.
+_MEASURING_STREAM, _MEASURING_DRAWS = (0, 1), 4000
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,12 @@ class CommitmentRows:
         return self._gather(
             (cohort.regions.after, cohort.info["subject_id"]) for cohort in self.commitments.cohorts
         )
+
+    @cached_property
+    def returns_to_measure(self) -> tuple[pd.DataFrame, np.ndarray]:
+        """As many likely returns for each commitment, with their owners. All models get these."""
+        owners = np.arange(len(self)).repeat(draws_each(len(self), _MEASURING_DRAWS))
+        return self.draw(owners, np.random.default_rng(_MEASURING_STREAM)), owners
 
     def draw(self, owners: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
         """Draw a likely return for each commitment number in `owners`, which must be sorted."""
@@ -75,14 +83,10 @@ class CommitmentRows:
 
     def for_model(self, model: Model) -> "CommitmentRows":
         """Return the rows for a fitted model. Raise if it can't give a label that was promised."""
-        self.require_labels(model)
-        return replace(self, codes=model.encoded_columns())
-
-    def require_labels(self, model: Model) -> None:
-        """Raise if a promised label is one that the model can't give."""
         if model.classes is not None:
             for cohort in self.commitments.cohorts:
                 require_promised_class(cohort.favorable_label, model.classes)
+        return replace(self, codes=model.encoded_columns())
 
     def honored(self, model: Model, rows: pd.DataFrame, owners: np.ndarray) -> np.ndarray:
         """Whether the model's own `predict` gives each row the label promised to its owner."""

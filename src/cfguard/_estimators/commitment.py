@@ -147,6 +147,7 @@ class CommitmentClassifier(RecourseClassifier):
         rows = self._rows_of(owed, X, schema) if owed else None
         model = plain = self._fit_plain(training, schema)
         if rows:
+            rows = rows.for_model(plain)
             self._require_promises_to_suit(plain, rows, training.labels)
             with plain.explaining_what_is_missing():
                 run = Retraining(plain, training, rows, goal, holdout, seed)
@@ -173,7 +174,6 @@ class CommitmentClassifier(RecourseClassifier):
 
     def _require_promises_to_suit(self, plain: Model, rows: CommitmentRows, y: np.ndarray) -> None:
         plain.require_arguments((), "Retraining for commitments")
-        rows.require_labels(plain)
         promised = [cohort.favorable_label for cohort in rows.commitments.cohorts]
         wanted = self.favorable_label
         if wanted is not None and wanted not in promised and len(pd.unique(y)) == 2:

@@ -157,7 +157,7 @@ class Retraining:
     def attempt(self, estimator: Classifier) -> Attempt:
         """Judge a fitted model that takes the same table as the plain fit."""
         model, goal = self.plain.holding(estimator), self.goal
-        (outcomes,) = measure(self.owed, model)
+        outcomes = measure(self.owed, model)
         rate, region_rate = outcomes[["honored", "region_rate"]].mean()
         added = self._last_refit[1] if estimator is self._last_refit[0] else None
         decisions = self._decisions(model) if self.attempts else self._unchanged

@@ -83,7 +83,7 @@ def honor_report(
     owed = as_ledger(ledger).in_force(as_of)
     if owed:
         matched, rows = rows_for(model, owed, column_map)
-        (outcomes,) = measure(rows, matched)
+        outcomes = measure(rows, matched)
     else:
         outcomes = pd.DataFrame({"honored": np.empty(0, bool), "region_rate": [], "certainty": []})
     return HonorReport(pd.concat([facts_of(owed), outcomes], axis=1), owed.as_of, owed.head, owed)
