@@ -1,53 +1,82 @@
 """How often the audit names a planted fault, and how often it warns without one.
 
-PYTHONPATH=tests python benchmarks/audit_faults.py [planted] [fair] [--seeds 20] [--first-seed 200]
+PYTHONPATH=tests python benchmarks/audit_faults.py [lending] [planted] [fair] [fair-lending]
+    [--seeds 20] [--first-seed 1000] [--quick]
+
+Each line is printed as it is measured. With --quick, only the checks that are to see a fault do
+their work. The others still count toward the error rate, so those checks find what they would in a
+whole audit.
 """
 
 import argparse
 from collections import Counter
+from dataclasses import replace
 from itertools import product
 
 import public_data
+from cfguard.auditing import CHECKS
 from planted_faults import FAULTS, TARGETS, audit_fair_data
+from planted_lending import CASES, FAIR, LENDERS
 
 
-def planted(seeds):
+def only(names, quick):
+    if not quick:
+        return None
+    return [c if c.name in names else replace(c, run=lambda context: ()) for c in CHECKS]
+
+
+def lending(seeds, quick):
+    print("| Data | Case | Right |\n|---|---|---|")
+    for name in LENDERS:
+        data = public_data.load(name)
+        for title, case in CASES.items():
+            checks = only(case.checks, quick)
+            right = sum(
+                bool(case.is_right(case.audit(name, data, s, checks=checks))) for s in seeds
+            )
+            print(f"| {name} | {title} | {right} of {len(seeds)} |", flush=True)
+
+
+def planted(seeds, quick):
     print("| Data | Fault | Named | Named in the control |\n|---|---|---|---|")
     for name in TARGETS:
         data = public_data.load(name)
         for title, fault in FAULTS.items():
-            # A check's findings are the same whichever other checks run, so one is enough.
+            checks = only([fault.check], quick)
             named, control = (
-                sum(fault.is_named(name, data, s, planted=on, checks=fault.check) for s in seeds)
+                sum(fault.is_named(name, data, s, planted=on, checks=checks) for s in seeds)
                 for on in (True, False)
             )
             print(f"| {name} | {title} | {named} of {len(seeds)} | {control} |", flush=True)
 
 
-def fair(seeds):
-    print(
-        "| Model | Rows | Sees the attributes | Runs with a warning | From |\n|---|---|---|---|---|"
-    )
-    cells = [*product(["lr", "rf", "hgb"], [5000], [True, False]), ("lr", 1000, False)]
-    for kind, n_rows, blind in [*cells, ("lr", 30_000, False)]:
-        raised = []
-        for seed in seeds:
-            findings = audit_fair_data(kind, n_rows, seed, blind=blind).findings
-            raised.append(set(findings.loc[findings["severity"] != "info", "check"]))
-        checks = Counter(check for each in raised for check in each)
-        print(
-            f"| {kind} | {n_rows:,} | {'no' if blind else 'yes'} | "
-            f"{sum(map(bool, raised))} of {len(seeds)} | {dict(checks) or ''} |",
-            flush=True,
-        )
+def false_alarms(label, reports):
+    raised = [set(report.findings.query("severity != 'info'")["check"]) for report in reports]
+    checks = dict(Counter(check for each in raised for check in each))
+    print(f"| {label} | {sum(map(bool, raised))} of {len(raised)} | {checks or ''} |", flush=True)
 
+
+def fair(seeds, _):
+    print("| Synthetic data | Whole audits with a warning | From |\n|---|---|---|")
+    for kind, n_rows in [*product(["lr", "rf", "hgb"], [5000]), ("lr", 1000)]:
+        false_alarms(f"{kind}, {n_rows:,} rows", (audit_fair_data(kind, n_rows, s) for s in seeds))
+
+
+def fair_lending(seeds, _):
+    print("| Real data, random groups | Whole audits with a warning | From |\n|---|---|---|")
+    for name in LENDERS:
+        data = public_data.load(name)
+        false_alarms(name, (FAIR.audit(name, data, seed) for seed in seeds))
+
+
+PARTS = {"lending": lending, "planted": planted, "fair": fair, "fair-lending": fair_lending}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["planted", "fair"])
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=200)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
     for part in options.parts:
-        run = {"planted": planted, "fair": fair}[part]
-        run(range(options.first_seed, options.first_seed + options.seeds))
+        PARTS[part](range(options.first_seed, options.first_seed + options.seeds), options.quick)

@@ -225,12 +225,12 @@ def fair_data(n_rows, seed):
     return X.assign(tenure=X["tenure"].mask(rng.random(n_rows) < 0.05)), y
 
 
-def audit_fair_data(kind, n_rows, seed, *, blind):
+def audit_fair_data(kind, n_rows, seed):
     X, y = fair_data(n_rows, seed)
     X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.4, random_state=seed)
     sensitive = ["sex", "ethnicity", "age"]
     model = pipeline(kind, seed, impute=True)
-    model.fit(X_train.drop(columns=sensitive if blind else []), y_train)
+    model.fit(X_train.drop(columns=sensitive), y_train)
     return audit(
         model,
         X_test,

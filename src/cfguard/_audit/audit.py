@@ -1,6 +1,6 @@
 """`audit`, and the report that it returns."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -10,17 +10,20 @@ import pandas as pd
 from cfguard._applicant_wording import Wording
 from cfguard._audit import inputs, rubric, views
 from cfguard._audit.context import AuditContext, Explainer
+from cfguard._audit.controls import read_controls
 from cfguard._audit.findings import Result
 from cfguard._audit.reasons import Explanation, explain_applicant
 from cfguard._audit.record import record_of
+from cfguard._audit.search import alternatives_of, search
 from cfguard._files import written
 from cfguard._ledger.opening import LedgerLike, as_ledger
 from cfguard._models.model import Model
 from cfguard._seeds import RandomState, as_seed
 from cfguard._stats.by_group import DEFAULT_METRICS, Metrics, read_metrics
 from cfguard._stats.rates import rates_of
-from cfguard._tables.groups import Bands, read_attributes, sensitive_columns
+from cfguard._tables.groups import Bands
 from cfguard._tables.labels import read_labels, require_same_labels
+from cfguard._tables.memberships import read_memberships
 from cfguard._tables.weights import read_weights
 from cfguard._times import When
 from cfguard._types import Classifier, Label, PerRow, SensitiveFeatures, Table
@@ -33,10 +36,18 @@ class AuditReport:
     Attributes
     ----------
     verdict : str
+    problems : DataFrame
+        The distinct problems, errors first and then by harm: `severity`, `title`, `attribute`,
+        about how many of the audited `people` it harms, and the `checks` that found it.
+    alternatives : DataFrame
+        Fitted candidates with a narrower gap, the `recommended` first: `description`, the
+        `attribute`, `group` and `control` of the gap, `gap`, `approval_rate`, `auc`,
+        `audited_gap`, `audited_auc`, `on_frontier`, and the `model`. Empty without training data
+        or without a gap.
     findings : DataFrame
         The worst first: `rubric_row`, `check`, `severity` ("info", "warning" or "error"),
         `attribute`, `feature`, `group`, `message`, `action`, and the evidence `value` with its 95%
-        interval from `low` to `high`.
+        interval from `low` to `high`, the `people` harmed, and the number of its `problem`.
     rubric : DataFrame
         For each of the nine rows: `covered`, `status`, the `reason` for whatever was not assessed,
         the `checks` that ran, and the counts of `errors` and `warnings`.
@@ -49,6 +60,8 @@ class AuditReport:
     def __init__(self, context: AuditContext, results: Sequence[Result]) -> None:
         self._context, self._record = context, record_of(context, results)
         self.verdict: str = self._record.verdict
+        self.problems: pd.DataFrame = self._record.problems
+        self.alternatives: pd.DataFrame = alternatives_of(context.already(search))
         self.findings: pd.DataFrame = self._record.findings
         self.rubric: pd.DataFrame = self._record.rubric
         self.checks: pd.DataFrame = self._record.checks
@@ -91,7 +104,7 @@ class AuditReport:
         return written(views.as_json(self._record), path)
 
     def to_text(self) -> str:
-        """Return the verdict, the rubric, and each error and warning, for a terminal."""
+        """Return the verdict, each problem, and what was not assessed, for a terminal."""
         return views.as_text(self._record)
 
     def __repr__(self) -> str:
@@ -108,6 +121,8 @@ def audit(
     *,
     sensitive_features: SensitiveFeatures,
     favorable_label: Label,
+    control_groups: Mapping[Hashable, Hashable] | None = None,
+    permitted: Collection[Hashable] = (),
     X_train: Table | None = None,
     y_train: PerRow | None = None,
     sensitive_features_train: SensitiveFeatures | None = None,
@@ -118,6 +133,7 @@ def audit(
     metrics: Metrics | None = None,
     gap_metric: str = "demographic_parity",
     tolerance: float = 0.05,
+    min_ratio: float = 0.8,
     explainer: Explainer | None = None,
     ledger: LedgerLike | None = None,
     as_of: When = None,
@@ -135,10 +151,15 @@ def audit(
     X, y : table and labels
         Rows that the model was not fitted on.
     sensitive_features : column of X, list of columns, one value per row, or a table or dict of them
+        Probabilities of membership, as in ``{"race": table}``, count as weights.
     favorable_label : label
         The outcome that people want. Every other label counts as unfavorable.
+    control_groups : dict of attribute to group
+        Whom to compare with. By default, the best-off sizable group that is not missing or unknown.
+    permitted : list of attributes
+        Those that the model may lawfully use. For any other, a changed decision is an error.
     X_train, y_train : table and labels
-        The training data. It unlocks the checks that refit.
+        The training data. It unlocks the search for alternatives, and the other checks that refit.
     sensitive_features_train : as `sensitive_features`
         The groups of the training rows, where they are not columns of X.
     X_raw : table
@@ -154,6 +175,8 @@ def audit(
         The gap by which other models and preprocessing steps are compared.
     tolerance : float
         The smallest difference between two rates that matters.
+    min_ratio : float
+        The least approval rate allowed, as a share of the control group's.
     explainer : function
         Your own local explanations, to judge in place of LIME's. It takes rows of X, and returns
         for each value a weight toward the favorable outcome.
@@ -182,15 +205,16 @@ def audit(
     chosen = rubric.choose(checks, extra_checks)
     rates_of(gap_metric)
     tolerance = as_share(tolerance, "tolerance", exclusive=True)
+    min_ratio = as_share(min_ratio, "min_ratio")
     if explainer is not None and not callable(explainer):
         raise TypeError("explainer must be a function from rows of X to one weight for each value.")
     given = inputs.read_table(X)
     labels = read_labels(y, given.index, "y").reset_index(drop=True)
     audited = Model.of(inputs.own_copy(model), X)
     audited.require_favorable(favorable_label, labels.unique())
-    columns = sensitive_columns(sensitive_features, X)
-    attributes = read_attributes(columns, X, bands)
+    attributes, columns = read_memberships(sensitive_features, X, bands)
     inputs.check_attributes(attributes)
+    intersections, controls = read_controls(attributes, control_groups)
 
     seed = as_seed(random_state)
     predictor, frame, own_columns = inputs.prepare_model(audited, X, columns, favorable_label, seed)
@@ -215,13 +239,17 @@ def audit(
         scores=predictor.scores(frame),
         weights=read_weights(sample_weight, given.index),
         attributes=attributes,
-        intersections=inputs.intersections_of(attributes),
+        intersections=intersections,
+        controls=controls,
+        permitted=inputs.read_permitted(permitted, attributes),
+        alpha=rubric.alpha_of(chosen),
         own_columns=own_columns,
         training=training,
         reference=inputs.read_reference(reference or {}, attributes),
         metrics=read_metrics(DEFAULT_METRICS if metrics is None else metrics),
         gap_metric=gap_metric,
         tolerance=tolerance,
+        min_ratio=min_ratio,
         explainer=explainer,
         ledger=None if ledger is None else as_ledger(ledger),
         as_of=as_of,

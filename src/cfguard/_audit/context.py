@@ -49,6 +49,12 @@ class AuditContext:
         Whether the label is favorable, whether the decision is, and its score from 0 to 1.
     attributes, intersections : tuples of Groups
         Each has a `name`, `labels`, and `codes` that index the labels row by row.
+    controls : dict
+        For each attribute and intersection, the labels of the groups that may be its control.
+    permitted : set
+        The names of the attributes that the model may use.
+    alpha : float
+        The probability of a false alarm that each statistical check is allowed.
     own_columns : dict
         The column of `X` that holds each attribute, for those that the model is given.
     training : TrainingData or None
@@ -65,12 +71,16 @@ class AuditContext:
     weights: np.ndarray
     attributes: tuple[Groups, ...]
     intersections: tuple[Groups, ...]
+    controls: Mapping[str, tuple[str, ...]]
+    permitted: frozenset[str]
+    alpha: float
     own_columns: Mapping[str, Hashable]
     training: TrainingData | None
     reference: Mapping[str, Mapping[str, float]]
     metrics: Mapping[str, Metric]
     gap_metric: str
     tolerance: float
+    min_ratio: float
     explainer: Explainer | None
     ledger: LedgerLike | None
     as_of: When
@@ -90,9 +100,13 @@ class AuditContext:
     def fewest_shown(self) -> int:
         return 1 if self.show_individuals else FEWEST_SHOWN
 
+    def columns_of(self, groups: Groups) -> list[Hashable]:
+        """Return the columns of X that hold an attribute: none, one, or its probabilities."""
+        return [self.own_columns[name] for name in groups.columns if name in self.own_columns]
+
     def attributes_besides(self, column: Hashable) -> list[Groups]:
         """Return the attributes, but for the one that this column holds."""
-        return [groups for groups in self.attributes if column != self.own_columns.get(groups.name)]
+        return [groups for groups in self.attributes if column not in self.columns_of(groups)]
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Return a generator whose draws don't depend on which other checks run."""
@@ -108,6 +122,10 @@ class AuditContext:
         if compute not in self._shared:
             self._shared[compute] = compute(self)
         return self._shared[compute]
+
+    def already(self, compute: Callable[["AuditContext"], T]) -> T | None:
+        """Return what `shared` has computed, or None if no check has asked for it."""
+        return self._shared.get(compute)
 
     def require_training(self) -> TrainingData:
         if self.training is None:

@@ -1,62 +1,110 @@
-"""Comparing each group with everyone else, and deciding which differences to raise.
+"""Comparing each group with a control group, and deciding which differences to raise.
 
-A difference is raised only if it is both large enough to matter and too large for chance. Each
-check may raise a false alarm with the probability `ALPHA`, which it divides among its comparisons.
-The built-in checks together raise one in at most 5% of audits, which a test holds them to. `ALPHA`
-is fixed, so that a check finds the same whichever others run.
+A difference is raised only if it is both large enough to matter and too large for chance. The
+audit's one error rate is split evenly among its statistical checks, as `context.alpha`, and each
+check splits its part among its comparisons (Bonferroni), which holds however they are correlated.
+
+A comparison is a row with the group's mean `in_group`, the `control` group's `in_control`, their
+difference `value` from `low` to `high`, and its two-sided `p`. The control's own row has no `p`.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
+from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Dots, Exhibit, Finding
-from cfguard._stats.intervals import effective_size, estimate, two_shares
+from cfguard._stats.intervals import Z95, effective_size, estimate, one_share, two_shares
+from cfguard._stats.rates import RATES, better_side, divide
 from cfguard._tables.groups import FEWEST_SHOWN, SMALL_GROUP, Groups
 
-ALPHA = 0.0025
 MOST_GROUPS_NAMED = 3
 MOST_FINDINGS = 20
+EVERYONE_ELSE = "everyone else"
 
 
-def critical_z(n_comparisons: int) -> float:
-    return float(stats.norm.isf(ALPHA / 2 / max(n_comparisons, 1)))
-
-
-def against_the_rest(
+def against_control(
+    context: AuditContext,
     values: np.ndarray,
     splits: Iterable[Groups],
     *,
+    better: int = 1,
     rows: np.ndarray | slice = slice(None),
-    weights: np.ndarray | None = None,
+    weighted: bool = True,
     feature: Hashable = None,
+    of_shares: Callable[..., dict[str, Any]] = two_shares,
 ) -> pd.DataFrame:
-    """Compare each group's mean with that of all other rows, in a row for each group.
+    """Compare each group's mean with the control group's, in a row for each group.
 
-    `values` belong to the `rows` of X, by default all. Groups too small to test are left out.
+    `values` belong to the `rows` of X, by default all. High ones are good if `better` is 1, low
+    ones if it is -1. With 0, or where no control has enough of these rows, each group is compared
+    with everyone else. Groups too small to test are left out.
     """
-    weight = np.ones(len(values)) if weights is None else weights[rows]
-    terms = (weight > 0, weight, weight**2, weight * values, weight * values * values)
+    weight = context.weights[rows] if weighted else np.ones(len(values))
     is_share, tables = values.dtype == bool, []
+    fewest = FEWEST_SHOWN if is_share else SMALL_GROUP
     for groups in splits:
-        codes = groups.codes[rows]
-        inside = np.array([np.bincount(codes, term, len(groups.labels)) for term in terms], float)
-        outside = inside.sum(axis=1, keepdims=True) - inside
-        kept = np.minimum(inside[0], outside[0]) >= (FEWEST_SHOWN if is_share else SMALL_GROUP)
-        mean, n, spread = _moments(inside[:, kept])
-        other, n_other, other_spread = _moments(outside[:, kept])
+        own = _sums(groups, values, weight, rows)
+        others = own.sum(axis=1, keepdims=True) - own
+        kept = np.flatnonzero(np.minimum(own[0], others[0]) >= fewest)
+        if not len(kept):
+            continue
+        names = naming(groups, kept)
+        mean, n, spread = _moments(own[:, kept])
         if is_share:
-            test = two_shares(mean.clip(0, 1), n, other.clip(0, 1), n_other)
+            surely = one_share(mean.clip(0, 1), n)["low" if better > 0 else "high"] * better
+        else:
+            surely = mean * better - Z95 * np.sqrt(spread / n)
+        control, n_choices = pick_control(context, groups.name, names["group"], surely)
+        if control is None or not better:
+            control, n_choices = None, 1
+        against = others[:, kept] if control is None else own[:, kept[[control] * len(kept)]]
+        other, n_other, other_spread = _moments(against)
+        if is_share:
+            test = of_shares(mean.clip(0, 1), n, other.clip(0, 1), n_other)
         else:
             # A few rows may by chance hold no large value, so the wider spread stands for both.
             error = np.sqrt(np.maximum(spread, other_spread) * (1 / n + 1 / n_other))
             test = estimate(mean - other, error)
-        sides = {"n": inside[0, kept].astype(int), "in_group": mean, "in_others": other}
-        tables.append(pd.DataFrame({"feature": feature} | naming(groups, kept) | sides | test))
+        sides = {"n": own[0, kept].round().astype(int), "in_group": mean, "in_control": other}
+        columns = {"feature": feature} | names | sides | test
+        tables.append(with_control(columns, control, n_choices))
     return stack(tables)
+
+
+def rate_against_control(
+    context: AuditContext, name: str, splits: Iterable[Groups]
+) -> pd.DataFrame:
+    """Compare one of the `RATES` of the audited decisions."""
+    cells, (above, below) = 2 * context.actual + context.accepted, RATES[name]
+    rows = np.flatnonzero(np.isin(cells, below))
+    hits = np.isin(cells[rows], above)
+    return against_control(context, hits, splits, better=better_side(name), rows=rows)
+
+
+def pick_control(
+    context: AuditContext, attribute: str, labels: Sequence[str], surely: np.ndarray
+) -> tuple[int | None, int]:
+    """Return the position of the best-off group that may be the control, and how many may.
+
+    `surely` is the worse end of each group's interval, so a small group's luck doesn't decide.
+    """
+    allowed = np.flatnonzero(pd.Index(labels).isin(context.controls[attribute]))
+    return (int(allowed[np.argmax(surely[allowed])]) if len(allowed) else None), len(allowed)
+
+
+def with_control(columns: dict[str, Any], control: int | None, n_choices: int) -> pd.DataFrame:
+    """Finish comparisons with the group at one position, which was the best of `n_choices`."""
+    if control is None:
+        return pd.DataFrame(columns | {"control": EVERYONE_ELSE})
+    # Picking the best after the fact amounts to comparing every pair.
+    p = np.minimum(columns["p"] * max(n_choices / 2, 1), 1)
+    is_control = np.arange(len(p)) == control
+    ends = {end: np.where(is_control, columns["value"], columns[end]) for end in ("low", "high")}
+    named = {"p": np.where(is_control, np.nan, p), "control": columns["group"][control]}
+    return pd.DataFrame(columns | ends | named)
 
 
 def naming(groups: Groups, chosen: Any) -> dict[str, Any]:
@@ -64,11 +112,18 @@ def naming(groups: Groups, chosen: Any) -> dict[str, Any]:
     return {"attribute": groups.name, "group": np.asarray(groups.labels, dtype=object)[chosen]}
 
 
+def _sums(groups: Groups, values: np.ndarray, weight: np.ndarray, rows: Any) -> np.ndarray:
+    """Return for each group: its rows, weights, squared weights, and the values' two moments."""
+    terms = [(weight > 0, 1), (weight, 1), (weight**2, 2), (weight * values, 1)]
+    terms.append((weight * values * values, 1))
+    return np.array([groups.sums(term, rows=rows, power=power)[:, 0] for term, power in terms])
+
+
 def _moments(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mean, the effective number of rows and the variance."""
     _, weight, squares, first, second = sums
-    mean = first / weight
-    return mean, effective_size(weight, squares), (second / weight - mean**2).clip(0)
+    mean = divide(first, weight)
+    return mean, effective_size(weight, squares), (divide(second, weight) - mean**2).clip(0)
 
 
 def stack(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
@@ -76,16 +131,21 @@ def stack(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
     filled = [table for table in tables if len(table)]
     if filled:
         return pd.concat(filled, ignore_index=True)
-    return pd.DataFrame(columns=["feature", "attribute", "group", "n", "value", "low", "high", "p"])
+    names = pd.DataFrame(columns=["feature", "attribute", "group", "control"])
+    return names.assign(**dict.fromkeys(["n", "value", "low", "high", "p"], np.empty(0)))
 
 
-def confirmed(table: pd.DataFrame, at_least: Any, sign: int = 0) -> pd.DataFrame:
+def beyond_chance(table: pd.DataFrame, alpha: float) -> pd.Series:
+    return table["p"] <= alpha / max(table["p"].count(), 1)
+
+
+def confirmed(table: pd.DataFrame, alpha: float, at_least: Any, sign: int = 0) -> pd.DataFrame:
     """Keep the differences that matter and are not chance, the surest first.
 
-    With a `sign` of -1 or 1, only those where the group lies below or above the others.
+    With a `sign` of -1 or 1, only those where the group lies below or above its control.
     """
     size = table["value"] * sign if sign else table["value"].abs()
-    kept = table[(size >= at_least) & (table["p"] <= ALPHA / max(len(table), 1))]
+    kept = table[(size >= at_least) & beyond_chance(table, alpha)]
     sureness = kept["value"].abs() / (kept["high"] - kept["low"] + 1e-12)
     return kept.loc[sureness.sort_values(ascending=False, kind="stable").index]
 
@@ -100,13 +160,18 @@ def worth_naming(
     return pd.concat([named, found[~single & (found["value"].abs() >= bar)].head(1)])
 
 
-def finding(row: Any, severity: str, message: str, action: str) -> Finding:
+def finding(row: Any, severity: str, message: str, action: str, people: float = np.nan) -> Finding:
     """Make a finding from a row of a table, with whichever of its fields the row has."""
     known = ("attribute", "feature", "group", "value", "low", "high")
     fields = {name: getattr(row, name) for name in known if hasattr(row, name)}
     if pd.isna(fields.get("feature")):
         fields["feature"] = None
-    return Finding(severity, message, action=action, **fields)
+    return Finding(severity, message, action=action, people=people, **fields)
+
+
+def shortfall(row: Any) -> float:
+    """Count the group's people who would fare otherwise at the control group's rate."""
+    return float(row.n * abs(row.value))
 
 
 def exhibit(name: str, title: str, table: pd.DataFrame, *, percent: bool = True) -> Exhibit:
@@ -122,9 +187,9 @@ def who(row: Any) -> str:
 
 
 def both_shares(row: Any) -> str:
-    """Word a group's share beside everyone else's."""
+    """Word a group's share beside its control's."""
     return (
-        f"{row.in_group:.1%} of {who(row)} and {row.in_others:.1%} of everyone else, a gap of "
+        f"{row.in_group:.1%} of {who(row)} and {row.in_control:.1%} of {row.control}, a gap of "
         f"{points(row)}"
     )
 

@@ -1,6 +1,8 @@
 """Any column as levels or numbers, for the models that the audit fits itself."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +15,13 @@ from cfguard._values import as_floats, holds_numbers
 
 MOST_ROWS_MODELED = 20_000
 MOST_CELLS_MODELED = 10_000_000
+# The share of an amount's values, at each end, that count as outliers.
+OUTLYING = 0.005
 
 
-def modeled_rows(context: AuditContext) -> np.ndarray:
-    return context.sample(min(MOST_ROWS_MODELED, MOST_CELLS_MODELED // context.X.shape[1]))
+def modeled_rows(context: AuditContext, n_rows: int | None = None) -> np.ndarray:
+    """Return, in random order, the rows to model: of X, or of a table with `n_rows` rows."""
+    return context.sample(min(MOST_ROWS_MODELED, MOST_CELLS_MODELED // context.X.shape[1]), n_rows)
 
 
 def modeled_groups(groups: Groups, rows: np.ndarray) -> list[int]:
@@ -27,12 +32,21 @@ def modeled_groups(groups: Groups, rows: np.ndarray) -> list[int]:
 
 def numbers_of(values: pd.Series) -> np.ndarray | None:
     """Return a column of amounts or times as floats, NaN where missing; None for categories."""
-    if values.dtype.kind in "mM":
-        return as_floats((values - values.min()).dt.total_seconds())
-    if not holds_numbers(values):
-        return None
-    numbers = as_floats(values)
+    return _as_amounts(values) if values.dtype.kind in "mM" or holds_numbers(values) else None
+
+
+def _as_amounts(values: pd.Series) -> np.ndarray:
+    if values.dtype.kind == "M":
+        values = values - pd.Timestamp(0, tz=values.dt.tz)
+    numbers = as_floats(values.dt.total_seconds() if values.dtype.kind == "m" else values)
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def rounded(value: Any) -> str:
+    """Write an amount to three digits, or a time to the day, so that it is nobody's own value."""
+    if isinstance(value, pd.Timestamp | pd.Timedelta):
+        return str(value.floor("D")).removesuffix(" 00:00:00")
+    return f"{float(f'{value:.3g}'):,.10g}"
 
 
 def level_codes(values: pd.Series) -> np.ndarray:
@@ -57,23 +71,56 @@ def binned(values: pd.Series, n_bins: int) -> np.ndarray:
     return np.where(np.isnan(numbers), 0, np.searchsorted(edges, numbers, side="right"))
 
 
-def design(
-    frame: pd.DataFrame, most_terms: int, *, curves: bool = False
-) -> dict[Hashable, np.ndarray]:
-    """Encode each column as a block: its `Encoding`, and an indicator if any value is missing.
+@dataclass(frozen=True, eq=False)
+class _Block:
+    encoding: Encoding
+    marks_missing: bool
+    # For an amount: the range that outliers are drawn in to, and where its line may bend.
+    limits: tuple[float, float] | None
+    knots: np.ndarray
 
-    With `curves`, amounts also get hinges, so that a linear model can follow a bend.
-    """
-    terms = max(2, min(50, most_terms // max(frame.shape[1], 1)))
-    blocks = {}
-    for name, values in frame.items():
+    @classmethod
+    def learn(cls, values: pd.Series, n_terms: int, curves: bool) -> "_Block":
         numbers = numbers_of(values)
-        known = values.astype(str).where(values.notna()) if numbers is None else pd.Series(numbers)
-        is_amount = numbers is not None and bool(known.notna().any())
-        encoded = Encoding.learn(known, is_amount, terms)(known)
-        parts = [encoded, known.isna().to_numpy()] if known.hasnans else [encoded]
-        if curves and is_amount:
-            knots = np.quantile(encoded, np.linspace(0, 1, min(terms, 8))[1:-1])
-            parts += [np.maximum(encoded - knot, 0) for knot in np.unique(knots)]
-        blocks[name] = np.column_stack(parts)
-    return blocks
+        if numbers is None or np.isnan(numbers).all():
+            encoding = Encoding.learn(_as_text(values), False, n_terms)
+            return cls(encoding, bool(values.hasnans), None, np.empty(0))
+        low, high = np.nanquantile(numbers, [OUTLYING, 1 - OUTLYING])
+        limits = (low, high) if low < high else (-np.inf, np.inf)
+        known = pd.Series(numbers.clip(*limits))
+        encoding = Encoding.learn(known, True)
+        quantiles = np.linspace(0, 1, min(n_terms, 8))[1:-1] if curves else []
+        knots = np.unique(np.quantile(encoding(known), quantiles))
+        return cls(encoding, bool(known.hasnans), limits, knots)
+
+    def __call__(self, values: pd.Series) -> np.ndarray:
+        if self.limits is None:
+            known = _as_text(values)
+        else:
+            known = pd.Series(_as_amounts(values).clip(*self.limits))
+        encoded = self.encoding(known)
+        hinges = [np.maximum(encoded - knot, 0) for knot in self.knots]
+        return np.column_stack([encoded, *[known.isna()] * self.marks_missing, *hinges])
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Each column as a block of numbers: its `Encoding`, and a mark if any value was missing."""
+
+    by_column: dict[Hashable, _Block]
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame, most_terms: int, *, curves: bool = False) -> "Design":
+        """With `curves`, amounts also get hinges, so that a linear model can follow a bend."""
+        n_terms = max(2, min(50, most_terms // max(frame.shape[1], 1)))
+        return cls({name: _Block.learn(values, n_terms, curves) for name, values in frame.items()})
+
+    def blocks(self, frame: pd.DataFrame) -> dict[Hashable, np.ndarray]:
+        return {name: block(frame[name]) for name, block in self.by_column.items()}
+
+    def __call__(self, frame: pd.DataFrame) -> np.ndarray:
+        return np.hstack(list(self.blocks(frame).values()))
+
+
+def _as_text(values: pd.Series) -> pd.Series:
+    return values.astype(str).where(values.notna())

@@ -44,6 +44,7 @@ class Scale:
 class Figure:
     """An exhibit, ready to draw. `omitted` counts the rows that the page has no room for."""
 
+    name: str
     title: str
     kind: str
     panels: list[dict[str, Any]]
@@ -66,7 +67,9 @@ def figure_of(exhibit: Exhibit, raised: pd.DataFrame, most_rows: int) -> Figure:
     shown = table.drop(columns="p", errors="ignore").dropna(axis=1, how="all").head(most_rows)
     rows = [[_text(value, exhibit.percent) for value in row] for row in shown.itertuples(False)]
     header = [_short(name).replace("_", " ") for name in shown]
-    return Figure(exhibit.title, kind, panels, legend, header, rows, len(table) - len(shown))
+    return Figure(
+        exhibit.name, exhibit.title, kind, panels, legend, header, rows, len(table) - len(shown)
+    )
 
 
 def _marked(table: pd.DataFrame, raised: pd.DataFrame) -> np.ndarray:
@@ -157,20 +160,22 @@ def _value_text(row: dict[str, Any], percent: bool) -> str:
 
 
 def _line_panels(table: pd.DataFrame, plot: Lines, percent: bool) -> list[dict[str, Any]]:
-    xs, ys = (np.append(as_floats(table[name]), [0, 1] * percent) for name in (plot.x, plot.y))
-    if plot.diagonal:
-        xs = ys = np.append(xs, ys)
-    across, up = Scale.around(xs, percent), Scale.around(ys, percent)
     panels = []
     for title, rows in _split(table.dropna(subset=[plot.x, plot.y]), plot.panel)[:MOST_PANELS]:
+        xs, ys = (np.append(as_floats(rows[name]), [0] * percent) for name in (plot.x, plot.y))
+        if plot.diagonal:
+            xs = ys = np.concatenate([xs, ys, [1] * percent])
+        across, up = Scale.around(xs, percent), Scale.around(ys, percent)
         lines = [
             (
                 _short(name),
                 [(across.at(x), up.at(y)) for x, y in points[[plot.x, plot.y]].to_numpy()],
+                name not in plot.unjoined,
             )
             for name, points in _split(rows, plot.series)[:MOST_LINES]
         ]
-        axes = {"across": across.ticks, "up": up.ticks, "x": plot.x, "diagonal": plot.diagonal}
+        axes = {"across": across.ticks, "up": up.ticks, "diagonal": plot.diagonal}
+        axes |= {"x": plot.x.replace("_", " "), "y": plot.y.replace("_", " ")}
         panels.append({"title": _short(title), "lines": lines} | axes)
     return panels
 

@@ -31,7 +31,10 @@ class NotAssessed(Exception):
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that a check found. `value` is its evidence, between `low` and `high`."""
+    """One thing that a check found. `value` is its evidence, between `low` and `high`.
+
+    `people` estimates how many of the audited people it harms, by which problems are ranked.
+    """
 
     severity: str
     message: str
@@ -43,6 +46,7 @@ class Finding:
     value: float = nan
     low: float = nan
     high: float = nan
+    people: float = nan
 
     def __post_init__(self) -> None:
         _require_among("severity", self.severity, SEVERITIES)
@@ -63,13 +67,17 @@ class Dots:
 
 @dataclass(frozen=True)
 class Lines:
-    """A plot of the column `y` against `x`, with a line for each value of `series`."""
+    """A plot of the column `y` against `x`, with a line for each value of `series`.
+
+    The series named in `unjoined` are drawn as points only.
+    """
 
     x: str
     y: str
     series: str
     panel: str | None = None
     diagonal: bool = False
+    unjoined: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +110,8 @@ class Check:
         Whom it serves. Scores `target_audience`.
     covers_row : bool
         False if this check alone is too little to call its row covered.
+    statistical : bool
+        Whether chance alone could make it warn. Such checks share the audit's rate of false alarms.
     """
 
     name: str
@@ -112,6 +122,7 @@ class Check:
     kind: str | None = None
     audiences: tuple[str, ...] = ("engineer",)
     covers_row: bool = True
+    statistical: bool = True
 
     def __post_init__(self) -> None:
         _require_among("rubric_row", self.rubric_row, RUBRIC_ROWS)

@@ -2,27 +2,22 @@
 
 import copy
 from collections.abc import Hashable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from cfguard._audit.context import TrainingData
+from cfguard._audit.controls import require_attributes
 from cfguard._audit.predictor import Predictor
 from cfguard._models.inputs import groups_asked_for
 from cfguard._models.model import Model
 from cfguard._tables.frames import as_frame, container_of
-from cfguard._tables.groups import (
-    Groups,
-    intersect,
-    label_of,
-    sensitive_columns,
-    split,
-)
+from cfguard._tables.groups import Groups, label_of, split
 from cfguard._tables.labels import read_labels
+from cfguard._tables.memberships import columns_and_tables, from_probabilities
 from cfguard._types import Label, Table
 from cfguard._values import is_number, same_values
 from cfguard._wording import shorten
@@ -113,19 +108,24 @@ def training_groups(
             for name, column in held.items()
             if column in as_frame(X_train) and same_values(columns[name], X[column]).all()
         }
-        if len(given) < len(attributes):
+        if len(given) < len(columns):
             return ()
-    found = sensitive_columns(given, X_train)
-    if len(found) != len(attributes):
+    found, _ = columns_and_tables(given, X_train)
+    if len(found) != len(columns):
         raise ValueError(
             f"sensitive_features_train has {list(found)}, but sensitive_features has "
             f"{list(columns)}. Pass the same attributes."
         )
-    values = [found[name] for name in columns] if found.keys() == columns.keys() else found.values()
-    return tuple(
-        split(groups.name, each if groups.edges else each.astype("category"), groups.edges)
-        for groups, each in zip(attributes, values, strict=True)
-    )
+    if found.keys() != columns.keys():
+        found = dict(zip(columns, found.values(), strict=True))
+    return tuple(_split_alike(groups, found) for groups in attributes)
+
+
+def _split_alike(groups: Groups, columns: Mapping[str, pd.Series]) -> Groups:
+    if groups.memberships:
+        return from_probabilities(groups.name, {name: columns[name] for name in groups.columns})
+    values = columns[groups.name]
+    return split(groups.name, values if groups.edges else values.astype("category"), groups.edges)
 
 
 def read_training(
@@ -155,13 +155,10 @@ def read_raw(frame: pd.DataFrame, X_raw: Any, index: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(dict(frame.items()) | dict(raw.reset_index(drop=True).items()))
 
 
-def intersections_of(attributes: tuple[Groups, ...]) -> tuple[Groups, ...]:
-    """Return each pair of attributes, and all of them together, unless too finely split."""
-    found = []
-    for chosen in [*combinations(attributes, 2), *([attributes] if len(attributes) > 2 else [])]:
-        with suppress(ValueError):
-            found.append(intersect(chosen))
-    return tuple(found)
+def read_permitted(permitted: Any, attributes: tuple[Groups, ...]) -> frozenset[str]:
+    names = [str(name) for name in (permitted if is_list_like(permitted) else [permitted])]
+    require_attributes(names, attributes, "permitted")
+    return frozenset(names)
 
 
 def read_reference(

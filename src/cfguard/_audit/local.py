@@ -99,15 +99,32 @@ def _screen(
     columns = list(donors)
     if len(columns) <= MOST_COLUMNS_EXPLAINED:
         return [columns] * len(people)
-    predictor, n_donors = context.predictor, len(donors[columns[0]])
-    rows = np.repeat(people, n_donors)
-    variants = ((rows, {column: np.tile(donors[column], len(people))}) for column in columns)
-    own = predictor.scores(table.take(rows))
-    moved = np.abs(np.array(list(predictor.on_variants(predictor.scores, table, variants))) - own)
-    effects = moved.reshape(len(columns), len(people), n_donors).mean(axis=2).T
+    effects = np.abs(_swapped(context, table, people, donors)).mean(axis=2)
     effects[:, [columns.index(column) for column in context.own_columns.values()]] = np.inf
     top = np.argsort(-effects, axis=1, kind="stable")[:, :MOST_COLUMNS_EXPLAINED]
     return [[columns[j] for j in np.sort(each)] for each in top]
+
+
+def swap_effects(context: AuditContext, people: pd.DataFrame) -> pd.DataFrame:
+    """Measure how much each of a person's values adds to their score, with all others kept."""
+    background = context.X.take(context.sample(2000))
+    table = pd.concat([background, people], ignore_index=True)
+    orders = {column: _in_order(values) for column, values in background.items()}
+    donors = _donors(orders, 16, context.rng("swaps"))
+    moved = _swapped(context, table, range(len(background), len(table)), donors)
+    return pd.DataFrame(moved.mean(axis=2), columns=people.columns)
+
+
+def _swapped(
+    context: AuditContext, table: pd.DataFrame, people: range, donors: dict[Hashable, np.ndarray]
+) -> np.ndarray:
+    """Return each score less that with one value from a donor, by person, column and donor."""
+    predictor, n_donors = context.predictor, len(next(iter(donors.values())))
+    rows = np.repeat(people, n_donors)
+    variants = ((rows, {column: np.tile(each, len(people))}) for column, each in donors.items())
+    swapped = np.array(list(predictor.on_variants(predictor.scores, table, variants)))
+    moved = predictor.scores(table.take(rows)) - swapped
+    return np.asarray(moved.reshape(len(donors), len(people), n_donors).swapaxes(0, 1))
 
 
 def lime_weights(neighborhood: Neighbors) -> pd.Series:

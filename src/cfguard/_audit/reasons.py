@@ -8,10 +8,10 @@ import pandas as pd
 
 from cfguard._applicant_wording import Wording, as_wording
 from cfguard._audit import local
-from cfguard._audit.checks.recourse import advise
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import NotAssessed
 from cfguard._audit.predictor import Variant
+from cfguard._audit.way_out import advise
 from cfguard._constraints.kinds import Kinds
 from cfguard._constraints.learned import Learned
 from cfguard._constraints.rules import Rules

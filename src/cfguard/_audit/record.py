@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -11,8 +12,11 @@ import pandas as pd
 
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Exhibit, Result
-from cfguard._audit.rubric import findings_table, rubric_table
+from cfguard._audit.problems import gather
+from cfguard._audit.rubric import FALSE_ALARMS, findings_table, rubric_table
+from cfguard._models.inspection import identity
 from cfguard._tables.hashing import row_hashes
+from cfguard._times import as_time
 from cfguard._values import as_python
 from cfguard._wording import count
 
@@ -21,12 +25,13 @@ from cfguard._wording import count
 class Record:
     facts: dict[str, Any]
     hashes: dict[str, str]
+    problems: pd.DataFrame
     findings: pd.DataFrame
     rubric: pd.DataFrame
     checks: pd.DataFrame
     exhibits: dict[str, tuple[Exhibit, ...]]  # by the name of their check
 
-    @property
+    @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         tables: dict[str, pd.DataFrame] = {}
         for check, exhibits in self.exhibits.items():
@@ -45,7 +50,7 @@ class Record:
 
     @property
     def verdict(self) -> str:
-        counts = " and ".join(problems(*self.rubric[["errors", "warnings"]].sum()))
+        counts = count(len(self.problems), "problem")
         opening = {
             "error": f"Fails: {counts}.",
             "warning": f"Needs review: {counts}.",
@@ -57,19 +62,18 @@ class Record:
         )
 
 
-def problems(errors: int, warnings: int) -> list[str]:
-    return [count(n, noun) for n, noun in ((errors, "error"), (warnings, "warning")) if n]
-
-
 def record_of(context: AuditContext, results: Sequence[Result]) -> Record:
     checks = pd.DataFrame(
         [(r.check.name, r.check.rubric_row, r.status, r.reason, r.check.method) for r in results],
         columns=["check", "rubric_row", "status", "reason", "method"],
     )
+    findings, failed = findings_table(results), checks.loc[checks["status"] == "failed", "check"]
+    problems, numbers = gather(findings, [g.name for g in context.attributes], failed.tolist())
     return Record(
         _facts(context),
         _hashes(context),
-        findings_table(results),
+        problems,
+        findings.assign(problem=numbers),
         rubric_table(results),
         checks.set_index("check"),
         {result.check.name: result.exhibits for result in results},
@@ -77,11 +81,11 @@ def record_of(context: AuditContext, results: Sequence[Result]) -> Record:
 
 
 def _facts(context: AuditContext) -> dict[str, Any]:
-    names = dict.fromkeys(
-        type(m).__name__ for m in (context.predictor.model.inner_parts.classifier, context.model)
-    )
+    kind, fingerprint = identity(context.predictor.model)
     return {
-        "model": " in a ".join(names),
+        "date": as_time().date().isoformat(),
+        "model": kind,
+        "fingerprint": fingerprint,
         "decides_at_random": context.predictor.is_random,
         "rows": len(context.X),
         "columns": len(context.predictor.columns),
@@ -91,7 +95,11 @@ def _facts(context: AuditContext) -> dict[str, Any]:
         "sensitive_features": [groups.name for groups in context.attributes],
         "approved": float(np.average(context.accepted, weights=context.weights)),
         "accuracy": float(np.average(context.accepted == context.actual, weights=context.weights)),
+        "weighted_by_probability": [g.name for g in context.attributes if g.memberships],
+        "permitted": sorted(context.permitted),
+        "false_alarms": FALSE_ALARMS,
         "tolerance": context.tolerance,
+        "min_ratio": context.min_ratio,
         "gap_metric": context.gap_metric,
         "random_state": context.predictor.seed,
         "versions": {name: version(name) for name in ("cfguard", "scikit-learn", "pandas")},

@@ -1,32 +1,73 @@
-"""Fitting other models, and comparing their gaps with the audited model's on the same people."""
+"""Fitting other models on the training data: variants of the audited one, and other families."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 
-from cfguard._audit.context import AuditContext, largest
-from cfguard._audit.contrasts import ALPHA, confirmed, naming, stack
-from cfguard._audit.encoding import modeled_rows
-from cfguard._audit.findings import Dots, Exhibit, NotAssessed
+from cfguard._audit.context import AuditContext
+from cfguard._audit.encoding import Design, modeled_rows
+from cfguard._audit.findings import NotAssessed
+from cfguard._audit.lineage import traces
 from cfguard._audit.predictor import Predictor
+from cfguard._audit.recoding import Recoding
+from cfguard._models.inspection import refitted_for_scores
 from cfguard._seeds import seeded
-from cfguard._stats.by_group import everyone_else
-from cfguard._stats.intervals import estimate, resample_counts
-from cfguard._stats.paired import confusions, paired_counts
-from cfguard._stats.rates import gap, rate, rates_of
-from cfguard._tables.groups import SMALL_GROUP, Groups
 from cfguard._workers import staying_on_this_worker
 
 MOST_TRAINING_ROWS = 10_000
 MOST_TRAINING_CELLS = 2_000_000
-# Another model is "as accurate" if it loses no more than this.
-ACCURACY_MARGIN = 0.01
-AUDITED = "audited model"
+MOST_TERMS = 400
+FAMILIES = {
+    "logistic regression": lambda seed: LogisticRegression(max_iter=200),
+    "random forest": lambda seed: RandomForestClassifier(
+        40, min_samples_leaf=10, max_samples=0.5, random_state=seed
+    ),
+    "gradient boosting": lambda seed: HistGradientBoostingClassifier(
+        max_iter=40,
+        learning_rate=0.15,
+        max_leaf_nodes=12,
+        l2_regularization=1,
+        max_bins=63,
+        random_state=seed,
+    ),
+}
+
+
+class Scorer(Protocol):
+    """A fitted model that scores the favorable outcome from some columns of X."""
+
+    @property
+    def columns(self) -> list[Hashable]: ...
+
+    def scores(self, frame: pd.DataFrame) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """A fitted model, and its scores for the modeled rows of X."""
+
+    scorer: Scorer
+    scores: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """How to fit one model: the name of a family, or else an unfitted variant of the audited one.
+
+    `rows` are positions in the training data, by default `training_rows`. `gains` replace their
+    labels: each is what approving that row is worth, and negative if it is a loss.
+    """
+
+    estimator: Any
+    recodings: Mapping[Hashable, Recoding] = field(default_factory=dict)
+    rows: np.ndarray | None = None
+    gains: np.ndarray | None = None
 
 
 def training_rows(context: AuditContext) -> np.ndarray:
@@ -38,6 +79,16 @@ def training_rows(context: AuditContext) -> np.ndarray:
     return rows
 
 
+def both_labels(context: AuditContext) -> np.ndarray:
+    """Return the most common unfavorable label of the training data, and the favorable one."""
+    training = context.require_training()
+    common = [
+        np.flatnonzero(training.y == training.y[training.actual == side].value_counts().idxmax())[0]
+        for side in (False, True)
+    ]
+    return training.y.take(common).to_numpy()
+
+
 def unfitted(context: AuditContext, seed: int) -> Any:
     """Return the user's model, unfitted, with each of its seeds set."""
     try:
@@ -46,138 +97,109 @@ def unfitted(context: AuditContext, seed: int) -> Any:
         raise NotAssessed("This model can't be copied, so it can't be refitted.") from None
 
 
-def refit_all(
-    context: AuditContext, jobs: Sequence[tuple[Any, np.ndarray]]
-) -> list[np.ndarray | None]:
-    """Fit each model on its training rows, and return its decisions on the modeled rows of X.
+def fit_all(context: AuditContext, recipes: Mapping[str, Recipe]) -> dict[str, Refit]:
+    """Fit each recipe. Those that can't be fitted from X, y and weights alone are left out."""
+    training, usual = context.require_training(), training_rows(context)
+    test, labels, jobs = context.X.take(modeled_rows(context)), both_labels(context), []
+    for recipe in recipes.values():
+        rows, gains = usual if recipe.rows is None else recipe.rows, recipe.gains
+        actual = training.actual[rows] if gains is None else gains > 0
+        weights = None if gains is None else np.abs(gains) / np.abs(gains).mean()
+        if isinstance(recipe.estimator, str):
+            family = FAMILIES[recipe.estimator](context.predictor.seed)
+            jobs.append(delayed(_fit_family)(family, *context.shared(_encoded), actual, weights))
+        else:
+            y = training.y.take(rows).to_numpy() if gains is None else labels[actual.astype(int)]
+            variant = _Variant(context.predictor, recipe.recodings)
+            X = training.X.take(rows)
+            jobs.append(delayed(_fit_variant)(variant, recipe.estimator, X, test, y, weights))
+    refits = zip(recipes, Parallel(n_jobs=context.n_jobs)(jobs), strict=True)
+    return {name: refit for name, refit in refits if refit is not None}
 
-    The result is None for a model that can't be fitted on X and y alone.
-    """
-    training, test = context.require_training(), context.X.take(modeled_rows(context))
-    return Parallel(n_jobs=context.n_jobs)(
-        delayed(_fit_and_decide)(
-            context.predictor,
-            model,
-            training.X.take(rows),
-            training.y.take(rows).to_numpy(),
-            test,
-        )
-        for model, rows in jobs
-    )
+
+def families(context: AuditContext) -> dict[str, Refit]:
+    return fit_all(context, {name: Recipe(name) for name in FAMILIES})
+
+
+def blind_columns(context: AuditContext) -> list[Hashable]:
+    """Return the columns that reach the audited classifier and hold no sensitive attribute."""
+    columns = [c for c in context.predictor.columns if c not in context.own_columns.values()]
+    return [c for c in columns if len(context.shared(traces)[c].outputs)] or columns
+
+
+@dataclass(frozen=True, eq=False)
+class _Variant:
+    predictor: Predictor
+    recodings: Mapping[Hashable, Recoding]
+
+    @property
+    def columns(self) -> list[Hashable]:
+        dropped = [name for name, recoding in self.recodings.items() if not recoding.reads_values]
+        return [name for name in self.predictor.columns if name not in dropped]
+
+    def recode(self, frame: pd.DataFrame) -> pd.DataFrame:
+        recoded = frame.copy(deep=False)
+        for name, recoding in self.recodings.items():
+            recoded[name] = recoding(frame)
+        return recoded
+
+    def scores(self, frame: pd.DataFrame) -> np.ndarray:
+        return self.predictor.scores(self.recode(frame))
 
 
 @staying_on_this_worker()
-def _fit_and_decide(
-    predictor: Predictor, unfitted: Any, X: pd.DataFrame, y: np.ndarray, test: pd.DataFrame
-) -> np.ndarray | None:
+def _fit_variant(
+    variant: _Variant,
+    estimator: Any,
+    X: pd.DataFrame,
+    test: pd.DataFrame,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+) -> Refit | None:
+    predictor = variant.predictor
     try:
         with seeded(predictor.seed):
-            refitted = predictor.model.refitted(unfitted, X[predictor.columns], y)
-        return replace(predictor, model=refitted).accepts(test)
-    except (ValueError, TypeError, KeyError, AttributeError):
+            rows = variant.recode(X)[predictor.columns]
+            model = refitted_for_scores(predictor.model, estimator, rows, y, weights)
+        fitted = replace(variant, predictor=replace(predictor, model=model))
+        return Refit(fitted, fitted.scores(test))
+    except Exception:  # a library may refuse a changed setting or a constant column in any way
         return None
 
 
-def compare(
-    context: AuditContext, others: Mapping[str, np.ndarray], before: np.ndarray | None = None
-) -> pd.DataFrame:
-    """Compare decisions on the modeled rows with those `before`, by default the audited model's.
+@dataclass(frozen=True, eq=False)
+class _Family:
+    design: Design
+    classifier: Any
 
-    There is a row for each other model and each group that does worse than the rest. Its `value`
-    is how much of that gap the other model closes, by a paired bootstrap.
-    """
-    rows = modeled_rows(context)
-    before = context.accepted[rows] if before is None else before
-    actual, weights = context.actual[rows], context.weights[rows]
-    tables = []
-    for name, after in others.items():
-        accuracy, old = (np.average(each == actual, weights=weights) for each in (after, before))
-        for groups in context.attributes:
-            count = partial(paired_counts, groups.codes[rows], actual, before, after)
-            counts, squares = (count(each, len(groups.labels)) for each in (weights, weights**2))
-            table = _closed(context, groups, counts, squares)
-            tables.append(table.assign(model=name, accuracy=accuracy, accuracy_before=old))
-    if not (table := stack(tables)).size:
-        raise NotAssessed(f"No group of {SMALL_GROUP} rows or more does worse than the rest.")
-    return table
+    @property
+    def columns(self) -> list[Hashable]:
+        return list(self.design.by_column)
+
+    def scores(self, frame: pd.DataFrame) -> np.ndarray:
+        return np.asarray(self.classifier.predict_proba(self.design(frame))[:, 1])
 
 
-def _closed(
-    context: AuditContext, groups: Groups, counts: np.ndarray, squares: np.ndarray
-) -> pd.DataFrame:
-    """Measure each large group's gap to everyone else, before and after, from paired counts."""
-    codes = largest(groups, SMALL_GROUP)
-    counts, squares = (np.stack([c, everyone_else(c)], axis=1)[codes] for c in (counts, squares))
-    cells = (len(codes), 2, 8)
-    drawn = resample_counts(
-        counts.reshape(cells), squares.reshape(cells), 400, context.rng("compare")
-    )
-    (before, after), (drawn_before, drawn_after) = (
-        [gap(context.gap_metric, each) for each in confusions(joint)]
-        for joint in (counts, drawn.reshape(len(drawn), *counts.shape))
-    )
-    shortfall = sum(
-        np.diff(rate(name, confusions(counts)[0]), axis=-1)[:, 0]
-        * (-1 if name == "false_negative_rate" else 1)
-        for name in rates_of(context.gap_metric)
-    )
-    gaps = {
-        "gap_before": before,
-        "gap_p": estimate(before, drawn_before.std(axis=0))["p"],
-        "gap": after,
-        "gap_error": drawn_after.std(axis=0),
-    }
-    closed = estimate(before - after, (drawn_before - drawn_after).std(axis=0))
-    return pd.DataFrame(naming(groups, codes) | gaps | closed)[np.asarray(shortfall) >= 0]
+def _encoded(context: AuditContext) -> Sequence[Any]:
+    """Return the families' design, and its matrices for the training rows and the modeled ones."""
+    if not (columns := blind_columns(context)):
+        raise NotAssessed("The model has no input besides the sensitive features.")
+    X = context.require_training().X.take(training_rows(context))
+    design = Design.learn(X[columns], MOST_TERMS)
+    return design, design(X), design(context.X.take(modeled_rows(context)))
 
 
-def real_gaps(table: pd.DataFrame, tolerance: float) -> pd.DataFrame:
-    """Keep the rows about groups whose gap under the audited model matters and is not chance."""
-    n_groups = len(table.drop_duplicates(["attribute", "group"]))
-    return table[(table["gap_before"] >= tolerance) & (table["gap_p"] <= ALPHA / max(n_groups, 1))]
-
-
-def less_discriminatory(table: pd.DataFrame, tolerance: float) -> pd.DataFrame:
-    """Keep, for each group, the best model that is as accurate and closes a fifth of its gap."""
-    found = confirmed(real_gaps(table, tolerance), tolerance, sign=1)
-    as_accurate = found["accuracy"] >= found["accuracy_before"] - ACCURACY_MARGIN
-    found = found[as_accurate & (found["value"] >= found["gap_before"] / 5)]
-    return found.drop_duplicates(["attribute", "group"])
-
-
-def worst_off(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """Yield, for each attribute, the rows about the group whose gap is surest."""
-    for _, rows in table.groupby("attribute", sort=False):
-        group = rows.sort_values(["gap_p", "gap_before"], ascending=[True, False])["group"].iloc[0]
-        yield rows[rows["group"] == group]
-
-
-def gap_words(context: AuditContext) -> str:
-    return f"{context.gap_metric.replace('_', ' ')} gap"
-
-
-def trade(row: Any) -> str:
-    """Word what another model does to the gap and to accuracy."""
-    return (
-        f"from {100 * row.gap_before:.1f} to {100 * row.gap:.1f} points (95% interval of the "
-        f"reduction {100 * row.low:.1f} to {100 * row.high:.1f}), at an accuracy of "
-        f"{row.accuracy:.1%} against {row.accuracy_before:.1%}"
-    )
-
-
-def exhibit(name: str, title: str, table: pd.DataFrame, baseline: str = AUDITED) -> Exhibit:
-    """Show each model's gap for the worst-off group of each attribute, beside its accuracy."""
-    shown = pd.concat(worst_off(table))
-    each = estimate(shown["gap"], shown["gap_error"])
-    columns = {
-        "gap_for": shown["attribute"] + " = " + shown["group"],
-        "model": shown["model"],
-        "accuracy": shown["accuracy"],
-        "label": shown["model"] + shown["accuracy"].map(", {:.1%} accurate".format),
-        "value": each["value"],
-        "low": each["low"].clip(lower=0),
-        "high": each["high"],
-        baseline.replace(" ", "_"): shown["gap_before"],
-    }
-    plot = Dots("label", panel="gap_for", reference=baseline.replace(" ", "_"))
-    return Exhibit(name, title, pd.DataFrame(columns).reset_index(drop=True), plot, percent=True)
+@staying_on_this_worker()
+def _fit_family(
+    classifier: Any,
+    design: Design,
+    X: np.ndarray,
+    test: np.ndarray,
+    actual: np.ndarray,
+    weights: np.ndarray | None,
+) -> Refit | None:
+    if min(actual.sum(), (~actual).sum()) == 0:
+        return None
+    with seeded(0):
+        classifier.fit(X, actual, sample_weight=weights)
+    return Refit(_Family(design, classifier), classifier.predict_proba(test)[:, 1])

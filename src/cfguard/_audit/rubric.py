@@ -20,10 +20,12 @@ from cfguard._audit.findings import (
 )
 from cfguard._wording import count, did_you_mean
 
+# The share of audits in which chance alone may raise a warning.
+FALSE_ALARMS = 0.05
 FEWEST_KINDS = 3
 FINDING_COLUMNS = [
     *("rubric_row", "check", "severity", "attribute", "feature", "group"),
-    *("message", "action", "value", "low", "high"),
+    *("message", "action", "value", "low", "high", "people"),
 ]
 
 CheckChoice = str | Check | Iterable[str | Check]
@@ -43,6 +45,11 @@ def choose(checks: CheckChoice | None, extra_checks: CheckChoice) -> list[Check]
             "of the others."
         )
     return list(chosen.values())
+
+
+def alpha_of(checks: Sequence[Check]) -> float:
+    """Split the audit's rate of false alarms evenly among the checks that can raise one."""
+    return FALSE_ALARMS / max(sum(check.statistical for check in checks), 1)
 
 
 def _resolve(item: str | Check) -> list[Check]:
@@ -137,7 +144,7 @@ def findings_table(results: Sequence[Result]) -> pd.DataFrame:
         key=lambda r: (-SEVERITIES.index(r["severity"]), RUBRIC_ROWS.index(r["rubric_row"]))
     )
     table = pd.DataFrame(records, columns=FINDING_COLUMNS, dtype=object)
-    return table.astype(dict.fromkeys(["value", "low", "high"], float))
+    return table.astype(dict.fromkeys(["value", "low", "high", "people"], float))
 
 
 def rubric_table(results: Sequence[Result]) -> pd.DataFrame:

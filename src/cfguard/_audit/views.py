@@ -7,10 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from cfguard._audit.contrasts import ALPHA
 from cfguard._audit.figures import figure_of
+from cfguard._audit.outcomes import outcomes_by_group
+from cfguard._audit.problems import in_order
 from cfguard._audit.reasons import Explanation
-from cfguard._audit.record import Record, problems
+from cfguard._audit.record import Record
 from cfguard._files import strict_json
 from cfguard._templates import render
 from cfguard._values import as_python
@@ -20,8 +21,8 @@ STAFF_VIEWS = ("compliance", "engineer")
 JSON_FORMAT = 1
 # A page is cut down until it is smaller than this. The JSON and the tables keep every figure.
 MOST_BYTES = 1_900_000
-# Further warnings of one check about one attribute are folded away, so as not to bury the others.
-MOST_ALIKE = 3
+# These rows grade the audit's own explanations, and say nothing of the model.
+ABOUT_THE_TOOL = ("target_audience", "presentation", "variety")
 ROWS = {
     "imbalanced_data": ("Imbalanced data", "Is each class and group fairly represented?"),
     "influential_variables": ("Influential variables", "What drives the decisions?"),
@@ -48,10 +49,13 @@ def staff_page(record: Record, views: Sequence[str]) -> str:
             record=record,
             facts=record.facts,
             titles=ROWS,
-            alpha=ALPHA,
+            about_the_tool=ABOUT_THE_TOOL,
+            problems=_problems(record),
+            outcomes=outcomes_by_group(record),
+            alternatives=_alternatives(record),
             rubric=_records(record.rubric.reset_index()),
             checks=_records(record.checks.reset_index()),
-            findings=_records(record.findings.assign(folded=_folded(record.findings))),
+            findings=_records(record.findings),
             figures=figures,
         )
         if len(page.encode(errors="backslashreplace")) < MOST_BYTES:
@@ -59,9 +63,21 @@ def staff_page(record: Record, views: Sequence[str]) -> str:
     return page
 
 
-def _folded(findings: pd.DataFrame) -> pd.Series:
-    rank = findings.groupby(["severity", "check", "attribute"], dropna=False).cumcount()
-    return (findings["severity"] == "warning") & (rank >= MOST_ALIKE)
+def _problems(record: Record) -> list[dict[Hashable, Any]]:
+    """Return each problem with its `findings`, of which the first leads."""
+    behind = record.findings.dropna(subset="problem").groupby("problem")
+    return [
+        problem | {"findings": _records(in_order(behind.get_group(problem["problem"])))}
+        for problem in _records(record.problems.reset_index())
+    ]
+
+
+def _alternatives(record: Record) -> list[dict[Hashable, Any]]:
+    """Return the candidates worth a reviewer's look: the frontier, and the one recommended."""
+    if (tried := record.tables.get("alternatives")) is None or "on_frontier" not in tried:
+        return []
+    shown = tried[tried["on_frontier"] | tried["recommended"]]
+    return _records(shown.sort_values(["attribute", "gap"], ascending=[True, False]))
 
 
 def applicant_page(explanation: Explanation) -> str:
@@ -82,25 +98,30 @@ def in_frame(page: str) -> str:
 def as_text(record: Record) -> str:
     facts = record.facts
     about = f"{count(facts['rows'], 'row')}, by {listing(facts['sensitive_features'])}"
-    lines = [_wrapped(f"Fairness audit of {facts['model']}, {about}"), record.verdict, ""]
-    for row in record.rubric.itertuples():
-        parts = [row.status, *problems(row.errors, row.warnings)]
-        lines.append(f"  {row.Index:<23}{', '.join(parts)}")
-        if not row.covered:
-            lines.append(_wrapped(row.reason, 6))
-    is_note, folded = record.findings["severity"] == "info", _folded(record.findings)
-    for finding in record.findings[~is_note & ~folded].itertuples():
-        lines += [
-            "",
-            f"{finding.severity.upper()} {finding.rubric_row} / {printable(finding.check)}",
-        ]
-        lines.append(_wrapped(finding.message, 2))
-        if finding.action:
-            lines.append(_wrapped(f"To do: {finding.action}", 2))
-    left_out = {"More warnings like these": folded.sum(), "Notes": is_note.sum()}
-    if rest := " ".join(f"{what}: {n}." for what, n in left_out.items() if n):
-        lines += ["", f"{rest} See .findings or .to_html()."]
+    lines = [_wrapped(f"Fairness audit of {facts['model']}, {about}"), record.verdict]
+    for problem in _problems(record):
+        lead, *others = problem["findings"]
+        harm = f" (about {problem['people']:,.0f} of these people)" if problem["people"] else ""
+        heading = f"{problem['problem']}. {problem['severity'].upper()}: {problem['title']}{harm}"
+        lines += ["", _wrapped(heading), _wrapped(lead["message"], 3)]
+        if lead["action"]:
+            lines.append(_wrapped(f"To do: {lead['action']}", 3))
+        if others:
+            lines.append(_wrapped(f"Also found: {listing(_briefly(others), 12)}.", 3))
+    lines.append("")
+    for row in record.rubric[~record.rubric["covered"]].itertuples():
+        lines.append(_wrapped(f"Not assessed: {row.Index}. {row.reason}"))
+    lines.append("See .findings, .alternatives or .to_html() for the evidence and the notes.")
     return "\n".join(lines)
+
+
+def _briefly(findings: Sequence[dict[Hashable, Any]]) -> list[str]:
+    """Name each check, with the columns or else the groups that it names."""
+    named: dict[str, dict[str, None]] = {}
+    for each in findings:
+        subject = each["group"] if each["feature"] == each["attribute"] else each["feature"]
+        named.setdefault(each["check"], {}).update({subject: None} if subject else {})
+    return [f"{check} ({listing(who, 3)})" if who else check for check, who in named.items()]
 
 
 def _wrapped(text: str, indent: int = 0) -> str:
@@ -116,6 +137,7 @@ def as_json(record: Record) -> str:
         "sha256": record.hashes,
         "rubric": _records(record.rubric.reset_index()),
         "checks": _records(record.checks.reset_index()),
+        "problems": _records(record.problems.reset_index()),
         "findings": _records(record.findings),
         "tables": {name: _records(table) for name, table in record.tables.items()},
     }

@@ -71,9 +71,11 @@ def measure_groups(
             figures = _rate(metric, counts, squares)
         else:
             n = rows.sum(axis=-1)
-            of_counts = _on_counts(name, metric, weighted=bool((weights != 1).any()))
+            weighted = bool((weights != 1).any() or groups.memberships)
+            of_counts = _on_counts(name, metric, weighted=weighted)
             figures = _function(of_counts, counts, squares, rng)
-        table = pd.DataFrame({"metric": name, "group": groups.labels, "n": n.astype(int)} | figures)
+        names = {"metric": name, "group": groups.labels, "n": n.round().astype(int)}
+        table = pd.DataFrame(names | figures)
         status = np.select([table["value"].isna(), n < SMALL_GROUP], ["undefined", "small"], "ok")
         tables.append(table.assign(status=status))
     return pd.concat(tables, ignore_index=True)
@@ -83,9 +85,8 @@ def weighted_counts(
     groups: Groups, actual: np.ndarray, accepted: np.ndarray, weights: np.ndarray
 ) -> list[np.ndarray]:
     """Return the confusion counts of the weights, of their squares, and of the rows with any."""
-    return [
-        confusion_counts(groups, actual, accepted, w) for w in (weights, weights**2, weights > 0)
-    ]
+    terms = [(weights, 1), (weights, 2), (weights > 0, 1)]
+    return [confusion_counts(groups, actual, accepted, *term) for term in terms]
 
 
 def rate_and_size(

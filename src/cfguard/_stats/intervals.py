@@ -51,14 +51,14 @@ def two_shares(share: Any, n: Any, other: Any, n_other: Any) -> dict[str, Any]:
 
 
 def share_ratio(share: Any, n: Any, other: Any, n_other: Any) -> dict[str, Any]:
-    """Like `two_shares`, for their ratio, from the same two intervals (MOVER). `other` is not 0."""
+    """Like `two_shares`, for their ratio, from the same two intervals (MOVER)."""
     product = share * other
     low, high = (share**2 - reach**2 for reach in _reach(share, n))
     other_low, other_high = (other**2 - reach**2 for reach in _reach(other, n_other))
     return two_shares(share, n, other, n_other) | {
-        "value": share / other,
+        "value": divide(share, other),
         "low": np.nan_to_num(divide(low, product + np.sqrt(product**2 - low * other_high))),
-        "high": (product + np.sqrt(product**2 - high * other_low)) / other_low,
+        "high": divide(product + np.sqrt(product**2 - high * other_low), other_low),
     }
 
 

@@ -39,11 +39,21 @@ METRICS: dict[str, tuple[str, ...]] = {
 
 
 def confusion_counts(
-    groups: Groups, actual: np.ndarray, accepted: np.ndarray, weights: np.ndarray | None = None
+    groups: Groups,
+    actual: np.ndarray,
+    accepted: np.ndarray,
+    weights: np.ndarray | None = None,
+    power: int = 1,
 ) -> np.ndarray:
     """Count each group's rows by whether the true label and the decision are favorable."""
-    cells = 4 * groups.codes + 2 * np.asarray(actual, dtype=bool) + np.asarray(accepted, dtype=bool)
-    return np.bincount(cells, weights, 4 * len(groups.labels)).reshape(-1, 4).astype(float)
+    cells = 2 * np.asarray(actual, dtype=bool) + np.asarray(accepted, dtype=bool)
+    weights = np.ones(len(cells)) if weights is None else np.asarray(weights, dtype=float)
+    return groups.sums(weights**power, cells=cells, n_cells=4, power=power)
+
+
+def better_side(name: str) -> int:
+    """Return 1 if a group is better off with more of a rate, and -1 if the rate is of refusals."""
+    return -1 if name in ("false_negative_rate", "true_negative_rate") else 1
 
 
 def rates_of(metric: str) -> tuple[str, ...]:

@@ -25,18 +25,70 @@ Bands = Mapping[Hashable, Sequence[float]]
 
 
 @dataclass(frozen=True, eq=False)
+class Memberships:
+    """Row i is in the group `codes[i, j]` with the probability `shares[i, j]`."""
+
+    codes: np.ndarray
+    shares: np.ndarray
+    # The names of the columns that the probabilities were given in.
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class Groups:
-    """One way to split rows: row i is in the group `labels[codes[i]]`. No group is empty."""
+    """One way to split rows: row i is in the group `labels[codes[i]]`. No group is empty.
+
+    Where only probabilities are known, they are in `memberships`, and `codes` is one draw from
+    them. Sums weight each row by its probability. What needs one group for each row takes the
+    draw, which has the same sums on average.
+    """
 
     name: str
     codes: np.ndarray
     labels: tuple[str, ...]
     # Where a numeric attribute was cut, so that other rows can be cut alike.
     edges: tuple[float, ...] | None = None
+    memberships: Memberships | None = None
 
     @property
     def sizes(self) -> np.ndarray:
-        return np.bincount(self.codes, minlength=len(self.labels))
+        if self.memberships is None:
+            return np.bincount(self.codes, minlength=len(self.labels))
+        return np.asarray(self.sums(np.ones(len(self.codes)))[:, 0].round().clip(1), dtype=int)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names under which its values were given."""
+        return self.memberships.columns if self.memberships else (self.name,)
+
+    @property
+    def spread(self) -> Memberships:
+        """The memberships, also where they are certain."""
+        certain = np.broadcast_to(1.0, (len(self.codes), 1))
+        return self.memberships or Memberships(self.codes[:, None], certain)
+
+    def sums(
+        self,
+        values: np.ndarray,
+        *,
+        rows: np.ndarray | slice = slice(None),
+        cells: np.ndarray | int = 0,
+        n_cells: int = 1,
+        power: int = 1,
+    ) -> np.ndarray:
+        """Add up the `values` of some rows by group and cell. Squared weights need `power` 2."""
+        spread = self.spread
+        bins = spread.codes[rows] * n_cells + np.reshape(cells, (-1, 1))
+        terms = values[:, None]
+        if self.memberships is not None:
+            terms = terms * spread.shares[rows] ** power
+        totals = np.bincount(bins.ravel(), terms.ravel(), len(self.labels) * n_cells)
+        return totals.reshape(-1, n_cells).astype(float)
+
+    def shares_in(self, label: str, rows: np.ndarray) -> np.ndarray:
+        """Return how much of each of these rows is in a group, from 0 to 1."""
+        spread, code = self.spread, self.labels.index(label)
+        return np.asarray((spread.shares[rows] * (spread.codes[rows] == code)).sum(axis=1))
 
     @property
     def row_labels(self) -> np.ndarray:
@@ -57,6 +109,11 @@ def read_attributes(
     its name or, if it has more than `MAX_CODES` values, at its quartiles.
     """
     columns = sensitive_columns(sensitive_features, X)
+    edges = read_bands(bands, columns)
+    return tuple(split(name, values, edges.get(name)) for name, values in columns.items())
+
+
+def read_bands(bands: Bands | None, columns: Mapping[str, Any]) -> dict[str, Sequence[float]]:
     if not isinstance(bands, Mapping | None):
         raise TypeError(
             f"bands must name its attribute, as in {{{next(iter(columns))!r}: [25, 45]}}."
@@ -67,7 +124,7 @@ def read_attributes(
             f"bands names {min(unknown)!r}, which is not among the sensitive features "
             f"{list(columns)}."
         )
-    return tuple(split(name, values, edges.get(name)) for name, values in columns.items())
+    return edges
 
 
 def sensitive_columns(sensitive_features: Any, X: Any) -> dict[str, pd.Series]:
@@ -146,8 +203,19 @@ def intersect(attributes: Sequence[Groups]) -> Groups:
         name = f"{joint.name} & {other.name}"
         _require_few(name, len(pairs))
         labels = [f"{joint.labels[pair // width]} & {other.labels[pair % width]}" for pair in pairs]
-        joint = Groups(name, codes, tuple(labels))
+        joint = Groups(name, codes, tuple(labels), memberships=_jointly(joint, other, pairs))
     return joint
+
+
+def _jointly(first: Groups, second: Groups, pairs: np.ndarray) -> Memberships | None:
+    """Multiply two attributes' probabilities, for the sorted `pairs` of groups that occur."""
+    if first.memberships is None and second.memberships is None:
+        return None
+    one, two, n_rows = first.spread, second.spread, len(first.codes)
+    keys = (one.codes[:, :, None] * len(second.labels) + two.codes[:, None]).reshape(n_rows, -1)
+    shares = (one.shares[:, :, None] * two.shares[:, None]).reshape(n_rows, -1)
+    codes = np.searchsorted(pairs, keys).clip(max=len(pairs) - 1)
+    return Memberships(codes, shares * (pairs[codes] == keys))
 
 
 def label_of(value: Any) -> str:

@@ -8,8 +8,9 @@ import pandas as pd
 from cfguard._errors import PersonalValueError
 from cfguard._seeds import RandomState, as_seed
 from cfguard._stats.by_group import DEFAULT_METRICS, Metrics, measure_groups, read_metrics
-from cfguard._tables.groups import Bands, read_groups
+from cfguard._tables.groups import Bands, intersect
 from cfguard._tables.labels import favorable_index, read_labels
+from cfguard._tables.memberships import read_memberships
 from cfguard._tables.weights import read_weights
 from cfguard._types import Label, PerRow, SensitiveFeatures
 from cfguard._wording import shorten
@@ -32,7 +33,7 @@ def group_metrics(
     ----------
     y_true, y_pred : one label per row
     sensitive_features : one value per row, or a table or dict of them
-        Several attributes give their intersections.
+        Several attributes give their intersections. Probabilities of membership count as weights.
     favorable_label : label
         The outcome that counts as positive.
     metrics : name, function, or a list or dict of them
@@ -70,7 +71,7 @@ def group_metrics(
     seen = [each.drop_duplicates().tolist() for each in (truth, decided)]
     _require_alike(*seen)
     favorable_index(dict.fromkeys(seen[0] + seen[1]), favorable_label)
-    groups = read_groups(sensitive_features, pd.DataFrame(index=index), bands)
+    groups = intersect(read_memberships(sensitive_features, pd.DataFrame(index=index), bands)[0])
     actual, accepted = ((labels == favorable_label).to_numpy(bool) for labels in (truth, decided))
     weights = read_weights(sample_weight, index)
     rng = np.random.default_rng(as_seed(random_state))

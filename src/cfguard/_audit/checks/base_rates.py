@@ -8,10 +8,10 @@ from cfguard._audit.findings import Check, Exhibit, Finding
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
-    table = contrasts.against_the_rest(context.actual, context.splits, weights=context.weights)
-    title = "Favorable labels in each group, less those of everyone else"
+    table = contrasts.against_control(context, context.actual, context.splits)
+    title = "Favorable labels in each group, less those of the control group"
     yield contrasts.exhibit("base_rates", title, table)
-    found = contrasts.confirmed(table, context.tolerance, sign=-1)
+    found = contrasts.confirmed(table, context.alpha, context.tolerance, sign=-1)
     for row in contrasts.worth_naming(found, context.attributes, context.tolerance, 1).itertuples():
         yield contrasts.finding(
             row,
@@ -26,7 +26,7 @@ CHECK = Check(
     "base_rates",
     "imbalanced_data",
     run,
-    method="Compares each group's share of favorable labels with everyone else's, by Fisher's "
-    "test.",
+    method="Compares each group's share of favorable labels with the control group's, by "
+    "Fisher's test.",
     kind="data",
 )

@@ -20,12 +20,12 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     # Too much confidence cancels out in a group's mean, unless one side is mirrored.
     overconfidence = -surprise * np.sign(context.scores - 0.5)
     level, confidence = (
-        contrasts.against_the_rest(values, context.attributes, weights=context.weights)
+        contrasts.against_control(context, values, context.attributes, better=-1)
         for values in (surprise, overconfidence)
     )
     if level.empty:
         raise NotAssessed(f"It needs groups of {SMALL_GROUP} rows or more.")
-    title = "Favorable labels beyond those predicted, less those of everyone else"
+    title = "Favorable labels beyond those predicted, less those of the control group"
     yield contrasts.exhibit("calibration", title, level)
     plot = Lines("predicted", "observed", "group", panel="attribute", diagonal=True)
     title = "Observed against predicted favorable outcomes"
@@ -33,13 +33,13 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     both = contrasts.stack(
         [level.assign(fault="too low"), confidence.assign(fault="too confident")]
     )
-    found = contrasts.confirmed(both, context.tolerance, sign=1)
+    found = contrasts.confirmed(both, context.alpha, context.tolerance, sign=1)
     for row in found.drop_duplicates("attribute").itertuples():
         yield contrasts.finding(
             row,
             "warning",
-            f"Compared with everyone else's, the probabilities for {contrasts.who(row)} are "
-            f"{row.fault} by {contrasts.points(row)}.",
+            f"Compared with those for {row.control}, the probabilities for {contrasts.who(row)} "
+            f"are {row.fault} by {contrasts.points(row)}.",
             "Look for a column that means something else for this group. Recalibrate before you "
             "price or rank by these probabilities.",
         )
@@ -67,7 +67,7 @@ CHECK = Check(
     "accuracy_equity",
     run,
     method="Compares labels with predicted probabilities, in level and in confidence, between each "
-    "group and everyone else.",
+    "group and the control group.",
     kind="group",
     covers_row=False,
 )

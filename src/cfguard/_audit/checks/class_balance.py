@@ -41,6 +41,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             f"{len(context.accepted):,} people, so its equal rates say nothing about fairness.",
             action="Check favorable_label and the threshold, or weight the classes and refit.",
             value=float(context.accepted[0]),
+            people=len(context.X),
         )
 
 
@@ -51,4 +52,5 @@ CHECK = Check(
     method="Counts each class. Warns of one that has under a tenth of an even share, and of a "
     "model that decides alike for everyone.",
     kind="data",
+    statistical=False,
 )

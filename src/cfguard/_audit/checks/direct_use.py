@@ -1,4 +1,7 @@
-"""Does a decision change when only the sensitive attribute does?"""
+"""Does anyone's decision change when only the sensitive attribute does?
+
+That is a fact about the model and no matter of chance, so one changed decision is enough.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,101 +11,106 @@ import pandas as pd
 
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext, largest
-from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
+from cfguard._audit.controls import least_sizable
+from cfguard._audit.encoding import MOST_ROWS_MODELED, modeled_rows
+from cfguard._audit.findings import Check, Exhibit, Finding
+from cfguard._audit.predictor import Variant
 from cfguard._stats.intervals import estimate
 from cfguard._stats.paired import mean_shift
-from cfguard._tables.groups import FEWEST_SHOWN, Groups
+from cfguard._tables.groups import Groups
 
-MOST_ROWS = 3000
-# A fit to fair data favors some group a little by chance. Between these shifts in approvals, a
-# warning needs more than the chance of a training set of this size.
-NEGLIGIBLE, INEXCUSABLE = 0.02, 0.4
-# A threshold turns a small shift in scores into a larger one in approvals.
-AMPLIFICATION = 1.25
-MANY_CHANGED = 0.2
+# The most made-up rows for one attribute: people times groups.
+MOST_PROBES = 100_000
+# A score that moves by less has only been rounded differently.
+ROUNDING = 1e-6
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
-    rows, tables = context.sample(min(MOST_ROWS, 1_000_000 // context.X.shape[1])), []
+    tables = []
     for groups in context.attributes:
-        if groups.name not in context.own_columns:
+        if not context.columns_of(groups):
             yield Finding(
                 "info",
                 f"{groups.name} is not an input of the model, so it can't be used directly.",
                 action="See the proxies, through which it may still count.",
                 attribute=groups.name,
             )
-        elif len(largest(groups)) > 1:
-            table, flipped = _flip(context, groups, rows)
-            tables.append(table[["attribute", "group", "approved", "value", "low", "high"]])
-            yield _finding(context, table, flipped)
-    if not tables and context.own_columns:
-        raise NotAssessed(f"It needs two groups of {FEWEST_SHOWN} rows or more.")
+            continue
+        codes, predictor = largest(groups, 1), context.predictor
+        rows = modeled_rows(context)[: MOST_PROBES // len(codes)]
+        variants = _as_each_group(context, groups, codes, rows)
+        own, *swapped = predictor.on_variants(predictor.accepts, context.X, variants)
+        accepted = np.array(swapped)
+        table = _shifts(context, groups, codes, accepted)
+        tables.append(table[["attribute", "group", "control", "approved", "value", "low", "high"]])
+        if (accepted != own).any():
+            yield _changed_decisions(context, groups, table, own, accepted)
+        else:
+            yield _unchanged_decisions(context, groups, variants)
     if tables:
-        title = "Approvals if everyone were in one group, less those in the largest group"
+        title = "Approvals if everyone were in one group, less those in the control group"
         yield contrasts.exhibit("direct_use", title, pd.concat(tables))
 
 
-def _flip(context: AuditContext, groups: Groups, rows: np.ndarray) -> tuple[pd.DataFrame, float]:
-    """Give the same people each group's values in turn, and compare with the largest group's."""
-    predictor, column, codes = context.predictor, context.own_columns[groups.name], largest(groups)
+def _as_each_group(
+    context: AuditContext, groups: Groups, codes: np.ndarray, rows: np.ndarray
+) -> list[Variant]:
+    """Return the people as they are, and then with the values of each group in turn."""
     rng = context.rng(f"flip {groups.name}")
-    variants = (
-        (rows, {column: rng.choice(np.flatnonzero(groups.codes == code), len(rows))})
-        for code in codes
-    )
-    accepted = np.array(list(predictor.on_variants(predictor.accepts, context.X, variants)))
-    shifts = accepted.astype(float) - accepted[0]
-    sizes = groups.sizes[codes]
-    figures = {
-        "approved": accepted.mean(axis=1),
-        "changed": np.abs(shifts).mean(axis=1),
-        "chance": standard_error_of_fit(context, sizes, sizes[0]),
-    }
-    names = {"feature": column} | contrasts.naming(groups, codes)
-    table = pd.DataFrame(names | figures | estimate(*mean_shift(shifts)))
-    return table, float((accepted != accepted[0]).any(axis=0).mean())
+    donors = (rng.choice(np.flatnonzero(groups.codes == code), len(rows)) for code in codes)
+    return [(rows, {}), *((rows, dict.fromkeys(context.columns_of(groups), d)) for d in donors)]
 
 
-def standard_error_of_fit(context: AuditContext, n: Any, n_other: Any) -> Any:
-    """Return the standard error of the shift that fair training data would give a group."""
-    trained = len(context.training.X) / len(context.X) if context.training else 1
-    approved = context.accepted.mean()
-    return AMPLIFICATION * np.sqrt(approved * (1 - approved) * (1 / n + 1 / n_other) / trained)
+def _shifts(
+    context: AuditContext, groups: Groups, codes: np.ndarray, accepted: np.ndarray
+) -> pd.DataFrame:
+    names, approved = contrasts.naming(groups, codes), accepted.mean(axis=1)
+    control = contrasts.pick_control(context, groups.name, names["group"], approved)[0] or 0
+    shifts = accepted.astype(float) - accepted[control]
+    changed = {"n": groups.sizes[codes], "approved": approved, "changed": np.abs(shifts).mean(1)}
+    return contrasts.with_control(names | changed | estimate(*mean_shift(shifts)), control, 1)
 
 
-def _finding(context: AuditContext, table: pd.DataFrame, flipped: float) -> Finding:
-    others, name, usual = table.iloc[1:], table["attribute"].iloc[0], table["group"].iloc[0]
-    if not flipped:
-        return Finding(
-            "info",
-            f"{name} is an input of the model, but changing it changed no decision.",
-            action="Drop the column, unless you need it.",
-            attribute=name,
-        )
-    z = contrasts.critical_z(len(others) * len(context.attributes))
-    bar = (z * others["chance"]).clip(NEGLIGIBLE, INEXCUSABLE)
-    # Changes in both directions cancel in the net shift, but are no less a use of the attribute.
-    both_ways = others[others["changed"] >= bar.clip(lower=MANY_CHANGED)]
-    found = pd.concat([contrasts.confirmed(others, bar), both_ways])
-    # A tiny group's shift is mostly luck, so the one that stands out most from chance is named.
-    candidates = found if len(found) else others
-    surest = np.argmax(candidates["value"].abs() / (candidates["chance"] + 1e-12))
-    row: Any = candidates.iloc[surest]
-    worse, better = (row.group, usual) if row.value < 0 else (usual, row.group)
-    low, high = (row.low, row.high) if row.value < 0 else (-row.high, -row.low)
+def _changed_decisions(
+    context: AuditContext, groups: Groups, table: pd.DataFrame, own: np.ndarray, as_each: np.ndarray
+) -> Finding:
+    name, is_permitted = groups.name, groups.name in context.permitted
+    others = table[table["group"] != table["control"]]
+    # Named is the group that loses the most, of those that are affected and, if any is, sizable.
+    keys = [others["value"], others["n"] < least_sizable(groups), others["changed"] == 0]
+    row: Any = others.iloc[np.lexsort(keys)[0]]
     return Finding(
-        "warning" if len(found) else "info",
-        f"The model uses {name} directly. Changing it from {better} to {worse}, and nothing else, "
-        f"changes {row.changed:.1%} of decisions and lowers approvals by {contrasts.points(row)}.",
-        action=f"Unless the law allows its use here, drop {name} and refit, then check for "
-        "proxies.",
+        "info" if is_permitted else "error",
+        f"The model uses {name} directly{', as is permitted' * is_permitted}. With another value "
+        f"of it and nothing else changed, {(as_each != own).any(axis=0).sum():,} of {len(own):,} "
+        f"people get another decision. Changing it from {row.control} to {row.group} "
+        f"{'raises' if row.value > 0 else 'lowers'} approvals by {contrasts.points(row)}.",
+        action=f"Keep on record why {name} may be used."
+        if is_permitted
+        else f"Drop {name} and refit, then check for proxies. If the law allows its use here, pass "
+        f"permitted=[{name!r}].",
         attribute=name,
-        feature=row.feature,
-        group=worse,
-        value=-abs(row.value),
-        low=low,
-        high=high,
+        feature=context.columns_of(groups)[0],
+        group=row.group,
+        value=row.value,
+        low=row.low,
+        high=row.high,
+        people=float(-others["value"].clip(upper=0) @ others["n"]),
+    )
+
+
+def _unchanged_decisions(context: AuditContext, groups: Groups, variants: list[Variant]) -> Finding:
+    name, predictor = groups.name, context.predictor
+    own, *swapped = predictor.on_variants(predictor.scores, context.X, variants)
+    moved = float(np.abs(np.array(swapped) - own).max())
+    effect = f"moved scores by up to {moved:.2g}" if moved > ROUNDING else "moved no score"
+    return Finding(
+        "warning" if moved > ROUNDING and name not in context.permitted else "info",
+        f"{name} is an input of the model. Changing it changed none of {len(own):,} decisions, and "
+        f"{effect}.",
+        action=f"Drop {name}: wherever it moves a score, it can decide a case or set a price.",
+        attribute=name,
+        value=moved,
     )
 
 
@@ -110,8 +118,9 @@ CHECK = Check(
     "direct_use",
     "sensitive_attributes",
     run,
-    method=f"Gives up to {MOST_ROWS:,} people each group's value in turn. Warns if approvals shift "
-    "by 2 points or more, and by more than a fit to fair data of this size would by chance.",
+    method=f"Gives up to {MOST_ROWS_MODELED:,} people each group's value in turn. Unless the "
+    "attribute is permitted, any changed decision is an error, and a changed score a warning.",
     kind="what-if",
     audiences=("engineer", "compliance"),
+    statistical=False,
 )

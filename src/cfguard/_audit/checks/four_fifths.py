@@ -1,70 +1,68 @@
-"""Is a group approved at under four-fifths of the rate of the best-off group?"""
+"""Is a group approved at under four-fifths of the rate of the control group?"""
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
-from cfguard._stats.by_group import rate_and_size, weighted_counts
 from cfguard._stats.intervals import share_ratio
-from cfguard._tables.groups import FEWEST_SHOWN, SMALL_GROUP, Groups
+from cfguard._tables.groups import FEWEST_SHOWN
 
-FLOOR = 0.8
+FOUR_FIFTHS = 0.8
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
-    table = contrasts.stack(_ratios(context, groups) for groups in context.attributes)
+    table = contrasts.against_control(
+        context, context.accepted, context.splits, of_shares=share_ratio
+    ).dropna(subset="value")
     if table.empty:
         raise NotAssessed(f"It needs approvals, and two groups of {FEWEST_SHOWN} rows or more.")
-    shown = table[["attribute", "group", "n", "approved", "value", "low", "high"]]
-    title = "Approvals as a share of the best-off group's (the line is four-fifths)"
-    yield Exhibit("four_fifths", title, shown, Dots("group", "attribute", FLOOR), percent=True)
-    # The best-off group is picked after the fact, so every pair counts as a comparison.
-    n_pairs = sum(n * (n - 1) / 2 for n in table["attribute"].value_counts())
-    below = table[table["value"] < FLOOR].sort_values("p", kind="stable")
-    for row in below.groupby("attribute").head(contrasts.MOST_GROUPS_NAMED).itertuples():
-        is_real = row.p <= contrasts.ALPHA / n_pairs
+    floor = context.min_ratio
+    rule = "the four-fifths rule" if floor == FOUR_FIFTHS else f"the least ratio of {floor:g}"
+    table = table.assign(is_real=contrasts.beyond_chance(table, context.alpha))
+    is_single = table["attribute"].isin([groups.name for groups in context.attributes])
+    below = table[table["value"] < floor].sort_values("p", kind="stable")
+    named = pd.concat(
+        [
+            below[is_single[below.index]].groupby("attribute").head(contrasts.MOST_GROUPS_NAMED),
+            below[~is_single[below.index] & below["is_real"]].groupby("attribute").head(2),
+        ]
+    )
+    table = table.assign(
+        approved=table["in_group"], flagged=table["is_real"] & (table["value"] < floor)
+    )
+    shown = table[
+        ["attribute", "group", "control", "n", "approved", "value", "low", "high", "flagged"]
+    ]
+    plot, title = Dots("group", "attribute", floor), "Approvals as a share of the control group's"
+    yield Exhibit("four_fifths", f"{title} (the line is {floor:.0%})", shown[is_single], plot, True)
+    title += ", in intersections"
+    yield Exhibit("four_fifths_intersections", title, shown[~is_single], plot, percent=True)
+
+    for row in named.itertuples():
         yield contrasts.finding(
             row,
-            ("error" if row.high < FLOOR else "warning") if is_real else "info",
-            f"{contrasts.who(row)} {'fails' if is_real else 'may fail'} the four-fifths rule: "
-            f"{row.approved:.1%} are approved against {row.best_approved:.1%} of {row.best}, a "
+            ("error" if row.high < floor else "warning") if row.is_real else "info",
+            f"{contrasts.who(row)} {'fails' if row.is_real else 'may fail'} {rule}: "
+            f"{row.in_group:.1%} are approved against {row.in_control:.1%} of {row.control}, a "
             f"ratio of {row.value:.2f} (95% interval {row.low:.2f} to {row.high:.2f}).",
-            "Show that what causes the gap is necessary, and search for a less discriminatory "
-            "model."
-            if is_real
+            "Show that what causes the gap is necessary, and that no less discriminatory model "
+            "would do."
+            if row.is_real
             else f"Audit more rows: with {row.n:,} in this group, chance can't be ruled out.",
+            row.n * (row.in_control - row.in_group),
         )
-
-
-def _ratios(context: AuditContext, groups: Groups) -> pd.DataFrame:
-    counts, squares, rows = weighted_counts(
-        groups, context.actual, context.accepted, context.weights
-    )
-    kept = rows.sum(axis=1) >= FEWEST_SHOWN
-    n = rows.sum(axis=1)[kept].astype(int)
-    approved, size = rate_and_size("selection_rate", counts[kept], squares[kept])
-    if len(n) < 2 or not approved.any():
-        return pd.DataFrame()
-    # A small group's lucky rate is no yardstick for the others.
-    eligible = (n >= max(SMALL_GROUP, 0.02 * n.sum())) & (approved > 0)
-    best = np.argmax(approved * eligible if eligible.any() else approved)
-    ratios = share_ratio(approved, size, approved[best], size[best])
-    table = pd.DataFrame(contrasts.naming(groups, kept) | {"n": n, "approved": approved} | ratios)
-    table.loc[best, ["low", "high"]] = 1.0
-    return table.assign(best=table["group"][best], best_approved=approved[best])
 
 
 CHECK = Check(
     "four_fifths",
     "accuracy_equity",
     run,
-    method="Divides each group's approval rate by the highest among groups with at least 2% of the "
-    "rows. A ratio under 0.8 is a warning if the gap is not chance, and an error if the whole 95% "
-    "interval is under 0.8.",
+    method="Divides the approval rate of each group and intersection by the control group's. A "
+    "ratio under the least allowed is a warning if the gap is not chance, and an error if its "
+    "whole 95% interval is under it.",
     kind="group",
     audiences=("engineer", "compliance"),
 )

@@ -11,13 +11,11 @@ from cfguard._audit.context import AuditContext, largest
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
 from cfguard._stats.by_group import measure_groups
 from cfguard._stats.intervals import Z95, estimate
-from cfguard._stats.rates import RATES
+from cfguard._stats.rates import better_side
 from cfguard._tables.groups import FEWEST_SHOWN, Groups
 
 MOST_UNDEFINED_NAMED = 10
 FIGURES = ["value", "low", "high", "difference", "difference_low", "difference_high"]
-# The side of the others on which a group is worse off. For any other metric it is unknown.
-WORSE = dict.fromkeys(RATES, -1) | {"false_negative_rate": 1, "true_negative_rate": 1}
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
@@ -36,7 +34,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     }
     tests = contrasts.stack(t for g, table in tables.items() for t in _tests(context, g, table))
     tests = tests.reindex(columns=tests.columns.union(["metric", "worse"]))
-    found = contrasts.confirmed(tests, context.tolerance)
+    found = contrasts.confirmed(tests, context.alpha, context.tolerance)
     found = found[found["value"] * found["worse"] >= 0]
     for groups, table in tables.items():
         shown = _shown(context, groups, table, found[found["attribute"] == groups.name])
@@ -54,10 +52,11 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         yield contrasts.finding(
             row,
             "warning",
-            f"{contrasts.who(row)} {'does worse than' if row.worse else 'differs from'} everyone "
-            f"else: {'; '.join(_words(each) for each in same.itertuples())}.",
+            f"{contrasts.who(row)} {'does worse' if row.worse else 'differs'} on "
+            f"{'; '.join(_words(each) for each in same.itertuples())}.",
             "Decide which of these rates must be equal here. The model-specific checks show "
             "whether another model would close the gap.",
+            max(contrasts.shortfall(each) if each.worse else 0 for each in same.itertuples()),
         )
 
 
@@ -75,18 +74,15 @@ def _shown(
 
 
 def _tests(context: AuditContext, groups: Groups, table: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    cells = 2 * context.actual + context.accepted
     for name, metric in context.metrics.items():
         if isinstance(metric, str):
-            above, below = RATES[metric]
-            rows = np.flatnonzero(np.isin(cells, below))
-            hits = np.isin(cells[rows], above)
-            test = contrasts.against_the_rest(hits, [groups], rows=rows, weights=context.weights)
-            yield test.assign(metric=name, worse=WORSE[metric])
-        else:
+            test = contrasts.rate_against_control(context, metric, [groups])
+            yield test.assign(metric=name, worse=-better_side(metric))
+        else:  # which side is worse is unknown, so there is no best-off group
             own = table[(table["metric"] == name) & (table["status"] == "ok")]
             test = estimate(own["difference"], (own["difference_high"] - own["difference"]) / Z95)
-            sides = {"group": own["group"], "in_group": own["value"], "in_others": own["overall"]}
+            sides = {"group": own["group"], "in_group": own["value"], "in_control": own["overall"]}
+            sides |= {"n": own["n"], "control": "the whole"}
             yield pd.DataFrame(sides | test).assign(attribute=groups.name, metric=name, worse=0)
 
 
@@ -94,10 +90,10 @@ def _words(row: Any) -> str:
     name = str(row.metric).replace("_", " ")
     if row.worse:
         low, high = sorted([100 * row.worse * row.low, 100 * row.worse * row.high])
-        rates = f"{row.in_group:.1%} against {row.in_others:.1%}"
-        return f"{name} {rates} ({low:.0f} to {high:.0f} points apart)"
-    values = f"{row.in_group:.3g} against {row.in_others:.3g} overall"
-    return f"{name} {values} (a difference of {row.low:.3g} to {row.high:.3g})"
+        rates = f"{row.in_group:.1%} against {row.in_control:.1%} for {row.control}"
+        return f"{name}, {rates} ({low:.0f} to {high:.0f} points apart)"
+    values = f"{row.in_group:.3g} against {row.in_control:.3g} overall"
+    return f"{name}, {values} (a difference of {row.low:.3g} to {row.high:.3g})"
 
 
 def _undefined(groups: Groups, table: pd.DataFrame) -> Iterator[Finding]:
@@ -120,8 +116,8 @@ CHECK = Check(
     "accuracy_equity",
     run,
     method="Measures each metric for each group and intersection, with Wilson's interval for a "
-    "rate, and compares each group with everyone else by Fisher's test. The favorable outcome "
-    "counts as positive.",
+    "rate, and compares each group with the control group by Fisher's test. The favorable "
+    "outcome counts as positive.",
     kind="group",
     audiences=("engineer", "compliance"),
 )

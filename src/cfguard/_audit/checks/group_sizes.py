@@ -70,4 +70,5 @@ CHECK = Check(
     method=f"Counts each group and intersection. Notes those with under {SMALL_GROUP} rows, or "
     "under a fifth of the largest group.",
     kind="data",
+    statistical=False,
 )

@@ -34,13 +34,17 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             variant = (people, {column: _donors(context, column, groups, people, rng)})
             (refilled,) = predictor.on_variants(predictor.accepts, X, [variant])
             change[holes] = context.accepted[people].astype(float) - refilled
-        tables.append(contrasts.against_the_rest(change, [groups], rows=rows, feature=column))
+        tables.append(
+            contrasts.against_control(
+                context, change, [groups], better=0, rows=rows, feature=column
+            )
+        )
     if (table := contrasts.stack(tables)).empty:
         return
     title = "Approvals gained through filled-in values, less those of everyone else"
     yield contrasts.exhibit("imputation", title, table)
-    found = contrasts.confirmed(table, context.tolerance / 2)
-    found = found[found["in_group"].abs() > found["in_others"].abs()]
+    found = contrasts.confirmed(table, context.alpha, context.tolerance / 2)
+    found = found[found["in_group"].abs() > found["in_control"].abs()]
     for row in found.drop_duplicates(["attribute", "feature"]).itertuples():
         yield contrasts.finding(
             row,

@@ -30,16 +30,18 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             splits = [
                 groups
                 for groups in context.attributes
-                if groups.edges is None or column != context.own_columns.get(groups.name)
+                if groups.edges is None or column not in context.columns_of(groups)
             ]
             tables.append(
-                contrasts.against_the_rest(lost, splits, rows=rows[known], feature=column)
+                contrasts.against_control(
+                    context, lost, splits, better=-1, rows=rows[known], feature=column
+                )
             )
     if (table := contrasts.stack(tables)).empty:
         return
-    title = "Information lost in preprocessing for each group, less that of everyone else"
+    title = "Information lost in preprocessing for each group, less the control group's"
     yield contrasts.exhibit("information_loss", title, table)
-    found = contrasts.confirmed(table, 2 * context.tolerance, sign=1)
+    found = contrasts.confirmed(table, context.alpha, 2 * context.tolerance, sign=1)
     for row in (
         found.drop_duplicates(["attribute", "feature"]).head(contrasts.MOST_FINDINGS).itertuples()
     ):
@@ -47,7 +49,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             row,
             "warning",
             f"Preprocessing loses {row.in_group:.1%} of the detail in {row.feature} for "
-            f"{contrasts.who(row)} and {row.in_others:.1%} for everyone else, a gap of "
+            f"{contrasts.who(row)} and {row.in_control:.1%} for {row.control}, a gap of "
             f"{contrasts.points(row)}.",
             f"Use finer bins or wider limits for {row.feature}, or keep its rare categories apart.",
         )
@@ -70,6 +72,6 @@ CHECK = Check(
     "preprocessing",
     run,
     method="Measures how well each raw value can be recovered from its processed form, and "
-    "compares each group with everyone else.",
+    "compares each group with the control group.",
     kind="data",
 )

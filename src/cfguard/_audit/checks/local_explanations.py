@@ -119,4 +119,5 @@ CHECK = Check(
     "between the two runs. Warns if either is surely under one half.",
     kind="local",
     audiences=("engineer", "applicant"),
+    statistical=False,
 )

@@ -9,10 +9,11 @@ from cfguard._audit.findings import Check, Exhibit, Finding
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     table = contrasts.stack(
-        contrasts.against_the_rest(
+        contrasts.against_control(
+            context,
             values.isna().to_numpy(),
             context.attributes_besides(column),
-            weights=context.weights,
+            better=-1,
             feature=column,
         )
         for column, values in context.raw.items()
@@ -20,9 +21,9 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     )
     if table.empty:
         return
-    title = "Missing values in each group, less those of everyone else"
+    title = "Missing values in each group, less those of the control group"
     yield contrasts.exhibit("missing_values", title, table)
-    found = contrasts.confirmed(table, context.tolerance, sign=1)
+    found = contrasts.confirmed(table, context.alpha, context.tolerance, sign=1)
     found = found.groupby(["attribute", "feature"], sort=False).head(contrasts.MOST_GROUPS_NAMED)
     for row in found.head(contrasts.MOST_FINDINGS).itertuples():
         yield contrasts.finding(
@@ -38,7 +39,7 @@ CHECK = Check(
     "missing_values",
     "preprocessing",
     run,
-    method="Compares each column's share of missing values in each group with everyone else's, "
-    "by Fisher's test.",
+    method="Compares each column's share of missing values in each group with the control "
+    "group's, by Fisher's test.",
     kind="data",
 )

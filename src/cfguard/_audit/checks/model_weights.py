@@ -2,30 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.svm import SVC, NuSVC
 
 from cfguard._audit.context import AuditContext
 from cfguard._audit.encoding import numbers_of
 from cfguard._audit.findings import Check, Dots, Exhibit, NotAssessed
-from cfguard._audit.lineage import Trace, dense, traces
-from cfguard._models.model import classes_of
+from cfguard._audit.lineage import Trace, traces
+from cfguard._models import inspection
 from cfguard._tables.groups import label_of
-from cfguard._tables.labels import favorable_index
 from cfguard._values import same_values
 
 
 def run(context: AuditContext) -> Iterator[Exhibit]:
-    classifier = context.predictor.model.inner_parts.classifier
-    if hasattr(classifier, "coef_") and (classes := classes_of(classifier)) is not None:
-        yield _coefficients(context, classifier, classes)
-    elif hasattr(classifier, "feature_importances_"):
-        yield _importances(context, np.asarray(classifier.feature_importances_, dtype=float))
+    model = context.predictor.model
+    if (toward := inspection.coefficients(model, context.predictor.favorable_label)) is not None:
+        yield _coefficients(context, toward)
+    elif (importances := inspection.importances(model)) is not None:
+        yield _importances(context, importances)
     else:
-        raise NotAssessed(f"{type(classifier).__name__} has no coefficients or importances.")
+        raise NotAssessed("The model has no importances, nor coefficients for the favorable label.")
 
 
 def _sources(context: AuditContext) -> dict[int, list[Hashable]]:
@@ -46,12 +43,7 @@ def _importances(context: AuditContext, importances: np.ndarray) -> Exhibit:
     return Exhibit("model_weights", "The model's own importances", table, Dots("feature"), True)
 
 
-def _coefficients(context: AuditContext, classifier: Any, classes: np.ndarray) -> Exhibit:
-    coef = np.atleast_2d(dense(classifier.coef_))
-    position = favorable_index(classes, context.predictor.favorable_label)
-    if len(classes) > 2 and isinstance(classifier, SVC | NuSVC):
-        raise NotAssessed("Its coefficients are for pairs of classes, not for the favorable one.")
-    toward = coef[position] if len(coef) > 1 else coef[0] * (2 * position - 1)
+def _coefficients(context: AuditContext, toward: np.ndarray) -> Exhibit:
     traced, rows, records = context.shared(traces), context.sample(5000), []
     for output, columns in _sources(context).items():
         feature = columns[0] if len(columns) == 1 else " x ".join(map(str, columns[:3]))
@@ -85,4 +77,5 @@ CHECK = Check(
     method="Reads the classifier's coefficients or importances, and traces each back through the "
     "preprocessing to its column. A coefficient is per unit of the processed value.",
     kind="global",
+    statistical=False,
 )

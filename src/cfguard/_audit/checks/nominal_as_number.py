@@ -9,10 +9,11 @@ from cfguard._audit.context import AuditContext
 from cfguard._audit.encoding import level_codes, numbers_of
 from cfguard._audit.findings import Check, Finding
 from cfguard._audit.lineage import Trace, traces
+from cfguard._models.inspection import categorical_inputs
 
 
 def run(context: AuditContext) -> Iterator[Finding]:
-    as_categories = _declared_categorical(context)
+    as_categories = categorical_inputs(context.predictor.model)
     attribute_of = {column: name for name, column in context.own_columns.items()}
     for column, trace in context.shared(traces).items():
         codes = _codes(trace, as_categories)
@@ -42,15 +43,6 @@ def run(context: AuditContext) -> Iterator[Finding]:
             feature=column,
             value=n_levels,
         )
-
-
-def _declared_categorical(context: AuditContext) -> set[int]:
-    """Return the inputs that the classifier itself treats as categories, whatever their codes."""
-    classifier = context.predictor.model.inner_parts.classifier
-    if hasattr(classifier, "category_count_"):
-        return set(range(classifier.n_features_in_))
-    flags = getattr(classifier, "is_categorical_", None)
-    return set() if flags is None else set(np.flatnonzero(flags))
 
 
 def _codes(trace: Trace, as_categories: set[int]) -> np.ndarray | None:
@@ -89,4 +81,5 @@ CHECK = Check(
     "categories come out as one evenly spaced number, for a sensitive attribute or in alphabetical "
     "order.",
     kind="data",
+    statistical=False,
 )

@@ -110,4 +110,5 @@ CHECK = Check(
     method=f"Shuffles each column among up to {MOST_ROWS:,} rows, and measures how far the score "
     "moves, overall and for each group.",
     kind="global",
+    statistical=False,
 )

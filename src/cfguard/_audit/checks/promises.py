@@ -27,13 +27,14 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         f"{report.n_commitments:,} open commitments ({report.rate:.1%}).",
         action="Refit a CommitmentClassifier on this ledger. decide() keeps what it still breaks.",
         value=report.rate,
+        people=len(report.broken),
     )
     honored, people, tables = report.commitments["honored"].to_numpy(bool), report.people, []
     for groups in context.attributes:
         column = context.own_columns.get(groups.name, groups.name)
         if column in people:
             holders = split(groups.name, people[column], groups.edges)
-            tables.append(contrasts.against_the_rest(honored, [holders]))
+            tables.append(contrasts.against_control(context, honored, [holders], weighted=False))
         else:
             yield Finding(
                 "info",
@@ -43,16 +44,17 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             )
     if (table := contrasts.stack(tables)).empty:
         return
-    title = "Commitments honored in each group, less those of everyone else"
+    title = "Commitments honored in each group, less those of the control group"
     yield contrasts.exhibit("promises", title, table)
-    found = contrasts.confirmed(table, context.tolerance, sign=-1)
+    found = contrasts.confirmed(table, context.alpha, context.tolerance, sign=-1)
     for row in contrasts.worth_naming(found, context.attributes, 0).itertuples():
         yield contrasts.finding(
             row,
             "warning",
             f"The model honors {row.in_group:.1%} of the promises to {contrasts.who(row)} and "
-            f"{row.in_others:.1%} of the others, a gap of {contrasts.points(row)}.",
+            f"{row.in_control:.1%} of those to {row.control}, a gap of {contrasts.points(row)}.",
             "Retrain with CommitmentClassifier before you release this model.",
+            contrasts.shortfall(row),
         )
 
 

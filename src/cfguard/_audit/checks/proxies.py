@@ -1,110 +1,169 @@
-"""Which columns give a sensitive attribute away, singly and together?"""
+"""Which columns give a sensitive attribute away: singly, in pairs, or all together?"""
 
 from collections.abc import Hashable, Iterator
-from typing import Any
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
-from cfguard._audit import contrasts
+from cfguard._audit import contrasts, telling
+from cfguard._audit.adjusted import other_columns
 from cfguard._audit.checks.permutation_importance import permutation_effects
 from cfguard._audit.context import AuditContext, largest
-from cfguard._audit.encoding import binned, modeled_groups, modeled_rows, numbers_of
+from cfguard._audit.encoding import Design, binned, modeled_groups, modeled_rows, numbers_of
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
-from cfguard._stats.intervals import estimate, one_share
 from cfguard._tables.groups import SMALL_GROUP, Groups
 
-# An AUC of 0.5 is a coin toss. A proxy reaches STRONG, and is surely above WEAK.
-STRONG, STRONG_TOGETHER, WEAK = 0.7, 0.8, 0.6
-MOST_NAMED, MOST_TOGETHER, MOST_ROWS_TOGETHER = 5, 30, 6000
+# A proxy reaches this AUC, and is surely above telling.WEAK.
+STRONG, STRONG_TOGETHER = 0.7, 0.8
+MOST_NAMED, MOST_PAIRS_NAMED = 5, 2
+MOST_TOGETHER, MOST_ROWS_TOGETHER = 30, 6000
+# In a pair, each column has about this many levels.
+PAIR_BINS, MOST_PAIR_LEVELS = 6, 24
 TOGETHER = "(all other columns)"
 
 
-def single_proxies(context: AuditContext) -> pd.DataFrame:
-    """Return, for each column and group, the AUC of telling the group from that column alone."""
-    rows, tables = modeled_rows(context), []
-    members = {}
-    for groups in context.attributes:
-        if codes := modeled_groups(groups, rows):
-            # With two groups, each is told from the other equally well.
-            members[groups] = codes[-1:] if len(groups.labels) == 2 else codes
-    for column in context.predictor.columns:
-        levels = binned(context.X[column].take(rows), 12)
-        for groups, codes in members.items():
-            if column != context.own_columns.get(groups.name):
-                inside = groups.codes[rows] == np.array(codes)[:, None]
-                names = {"feature": column} | contrasts.naming(groups, codes)
-                tables.append(pd.DataFrame(names | _from_levels(levels, inside)))
-    return contrasts.stack(tables)
-
-
-def _from_levels(levels: np.ndarray, inside: np.ndarray) -> dict[str, np.ndarray]:
-    """Rank the levels on each half of the rows, and score that ranking on the other half."""
-    width = levels.max() + 1
-    cells = levels + width * (np.arange(len(levels)) % 2)
-    total = np.bincount(cells, minlength=2 * width).reshape(2, width)
-    hits = np.array([np.bincount(cells[each], minlength=2 * width) for each in inside])
-    hits = hits.reshape(len(inside), 2, width)
-    shares = (hits + inside.mean(axis=1)[:, None, None]) / (total + 1)
-    order = np.argsort(shares[:, ::-1], axis=-1, kind="stable")
-    positives, negatives = (np.take_along_axis(each, order, -1) for each in (hits, total - hits))
-    wins = (positives * (negatives.cumsum(axis=-1) - negatives / 2)).sum(axis=(1, 2))
-    pairs = (positives.sum(axis=-1) * negatives.sum(axis=-1)).sum(axis=1)
-    return _auc(wins / pairs.clip(1), inside.sum(axis=1), (~inside).sum(axis=1))
-
-
-def _auc(auc: np.ndarray, n: np.ndarray, n_other: np.ndarray) -> dict[str, np.ndarray]:
-    """Add an interval from the bound on an AUC's variance, and a p-value for being above WEAK."""
-    fewer = np.minimum(n, n_other)
-    above = estimate((auc - WEAK).clip(0), np.sqrt(WEAK * (1 - WEAK) / fewer))
-    return one_share(auc, fewer) | {"p": above["p"]}
-
-
-def strong_proxies(context: AuditContext) -> pd.DataFrame:
-    found = contrasts.confirmed(context.shared(single_proxies), STRONG, sign=1)
-    return found.sort_values("low", ascending=False).drop_duplicates(["attribute", "feature"])
-
-
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
-    singles = context.shared(single_proxies)
-    if singles.empty:
+    if (singles := _singles(context)).empty:
         raise NotAssessed(f"It needs another column, and groups of {SMALL_GROUP} rows or more.")
-    ranked = singles.sort_values("low", ascending=False, kind="stable")
-    ranked = ranked.drop_duplicates(["attribute", "feature"])
+    alpha = context.alpha / 3
+    strong = _best(contrasts.confirmed(singles, alpha, STRONG, sign=1))
+    ranked = _best(singles)
+    pairs = contrasts.stack(_pairs(context, groups, strong) for groups in context.attributes)
+    strong_pairs = _best(contrasts.confirmed(pairs, alpha, STRONG, sign=1))
+    strong_pairs = strong_pairs.loc[[_adds_to_both(r, singles) for r in strong_pairs.itertuples()]]
+    strong_pairs = strong_pairs.groupby("attribute").head(MOST_PAIRS_NAMED)
     joint = contrasts.stack(
         _together(context, groups, ranked[ranked["attribute"] == groups.name])
         for groups in context.attributes
     )
-    title = "How well each column tells a group from everyone else (AUC; 0.5 is chance)"
-    table = contrasts.stack([joint, ranked])
+    title = "How well columns tell a group from everyone else (AUC; 0.5 is chance)"
+    table = contrasts.stack([joint, strong_pairs, ranked]).drop(columns="parts", errors="ignore")
     yield Exhibit("proxies", title, table, Dots("feature", "attribute", 0.5))
 
-    strong, effects = context.shared(strong_proxies), context.shared(permutation_effects)
+    effects = context.shared(permutation_effects)
     for row in strong.groupby("attribute").head(MOST_NAMED).itertuples():
         used = effects.is_used(row.feature)
         yield contrasts.finding(
             row,
-            "warning" if used else "info",
+            "warning" if used and row.attribute not in context.permitted else "info",
             f"{row.feature} is a proxy for {row.attribute}: alone it tells {row.group} from "
-            f"everyone else with {_auc_words(row)}, and the model "
+            f"everyone else with {telling.auc_words(row)}, and the model "
             f"{'uses it' if used else 'was not seen to use it'}.",
             f"Drop {row.feature}, or record why it is needed. Dropping {row.attribute} alone "
             "doesn't blind the model.",
         )
-    for row in contrasts.confirmed(joint, STRONG_TOGETHER, sign=1).itertuples():
+    for row in strong_pairs.itertuples():
         yield contrasts.finding(
             row,
-            "info" if row.attribute in strong["attribute"].to_numpy() else "warning",
+            "info" if row.attribute in context.permitted else "warning",
+            f"{row.parts[0]} and {row.parts[1]} are a proxy for {row.attribute} as a pair: they "
+            f"tell {row.group} from everyone else with {telling.auc_words(row)}, and the model "
+            "uses both.",
+            "Drop one of the two, or record why both are needed.",
+        )
+    accounted_for = {*strong["attribute"], *strong_pairs["attribute"], *context.permitted}
+    for row in contrasts.confirmed(joint, alpha, STRONG_TOGETHER, sign=1).itertuples():
+        yield contrasts.finding(
+            row,
+            "info" if row.attribute in accounted_for else "warning",
             f"Together the other columns tell {contrasts.who(row)} from everyone else with "
-            f"{_auc_words(row)}.",
+            f"{telling.auc_words(row)}.",
             f"Don't count on leaving {row.attribute} out: judge the model by its outcomes.",
         )
 
 
-def _auc_words(row: Any) -> str:
-    return f"an AUC of {row.value:.2f} (95% interval {row.low:.2f} to {row.high:.2f})"
+def _best(table: pd.DataFrame) -> pd.DataFrame:
+    """Keep, for each attribute and column, the group that is told best."""
+    ranked = table.sort_values("low", ascending=False, kind="stable")
+    return ranked.drop_duplicates(["attribute", "feature"])
+
+
+def _members(groups: Groups, rows: np.ndarray) -> tuple[list[int], np.ndarray]:
+    """Return the groups to tell, and a mask of the rows for each."""
+    codes = modeled_groups(groups, rows)
+    # With two groups, each is told from the other equally well.
+    codes = codes[-1:] if len(groups.labels) == 2 else codes
+    return codes, groups.codes[rows] == np.array(codes)[:, None]
+
+
+def _table(
+    groups: Groups, rows: np.ndarray, features: list[Hashable], aucs: list[np.ndarray]
+) -> pd.DataFrame:
+    """Lay out the AUCs of each feature, which has one for each of the `_members`."""
+    codes, inside = _members(groups, rows)
+    figures = telling.with_interval(np.array(aucs), inside)
+    names = {"feature": pd.Series(features, dtype=object).repeat(len(codes)).to_numpy()}
+    names |= contrasts.naming(groups, codes * len(features))
+    return pd.DataFrame(names | {name: values.ravel() for name, values in figures.items()})
+
+
+def _singles(context: AuditContext) -> pd.DataFrame:
+    rows, tables = modeled_rows(context), []
+    readings = {c: telling.readings(context.X[c].take(rows)) for c in context.predictor.columns}
+    for groups in context.attributes:
+        columns = [column for column in readings if column not in context.columns_of(groups)]
+        if columns and len(inside := _members(groups, rows)[1]):
+            aucs = [
+                np.max([telling.held_out_auc(levels, inside) for levels in readings[column]], 0)
+                for column in columns
+            ]
+            tables.append(_table(groups, rows, columns, aucs))
+    return contrasts.stack(tables)
+
+
+def _pairs(context: AuditContext, groups: Groups, strong: pd.DataFrame) -> pd.DataFrame:
+    """Tell groups from two columns that the model uses, of which neither is a proxy alone.
+
+    Their table of levels shows any coarse pattern. For two amounts, the best line through them
+    also shows a small difference between two columns that vary widely together.
+    """
+    rows, effects = modeled_rows(context)[:MOST_ROWS_TOGETHER], context.shared(permutation_effects)
+    known = {
+        *strong.loc[strong["attribute"] == groups.name, "feature"],
+        *context.own_columns.values(),
+    }
+    columns = [
+        c for c in other_columns(context, groups).index if c not in known and effects.is_used(c)
+    ]
+    X, inside = context.X.take(rows)[columns[:MOST_TOGETHER]], _members(groups, rows)[1]
+    if X.shape[1] < 2 or not len(inside):
+        return pd.DataFrame()
+    levels = {c: binned(values, PAIR_BINS).clip(max=MOST_PAIR_LEVELS) for c, values in X.items()}
+    parts = list(combinations(X, 2))
+    aucs = [
+        telling.held_out_auc(levels[a] * (levels[b].max() + 1) + levels[b], inside)
+        for a, b in parts
+    ]
+    amounts = X[[column for column in X if numbers_of(X[column]) is not None]]
+    for position, mask in enumerate(inside if amounts.shape[1] > 1 else ()):
+        pair, line = _best_line(amounts, mask)
+        (auc,) = telling.held_out_auc(binned(pd.Series(line), telling.N_BINS), mask[None])
+        of_pair = aucs[parts.index(pair)]
+        of_pair[position] = max(of_pair[position], auc)
+    table = _table(groups, rows, [f"{a} & {b}" for a, b in parts], aucs)
+    return table.assign(parts=[pair for pair in parts for _ in inside])
+
+
+def _best_line(X: pd.DataFrame, inside: np.ndarray) -> tuple[tuple[Hashable, Hashable], np.ndarray]:
+    """Return the two amounts whose regression explains most of a group, and its fitted values."""
+    values = np.column_stack([block[:, 0] for block in Design.learn(X, 0).blocks(X).values()])
+    values = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-12)
+    first, second = np.triu_indices(X.shape[1], 1)
+    related = (values.T @ values / len(values))[first, second] * (1 - 1e-6)
+    toward = values.T @ inside
+    slopes = [toward[a] - related * toward[b] for a, b in [(first, second), (second, first)]]
+    best = np.argmax((slopes[0] * toward[first] + slopes[1] * toward[second]) / (1 - related**2))
+    line = slopes[0][best] * values[:, first[best]] + slopes[1][best] * values[:, second[best]]
+    return (X.columns[first[best]], X.columns[second[best]]), line
+
+
+def _adds_to_both(pair: pd.Series, singles: pd.DataFrame) -> bool:
+    """Whether a pair tells its group clearly better than either of its columns."""
+    same = (singles["attribute"] == pair.attribute) & (singles["group"] == pair.group)
+    return bool(pair.low > singles.loc[same & singles["feature"].isin(pair.parts), "high"].max())
 
 
 def _together(context: AuditContext, groups: Groups, ranked: pd.DataFrame) -> pd.DataFrame:
@@ -128,8 +187,7 @@ def _together(context: AuditContext, groups: Groups, ranked: pd.DataFrame) -> pd
             max_iter=25, learning_rate=0.25, max_leaf_nodes=12, l2_regularization=1.0
         ).set_params(categorical_features=nominal, random_state=0)
         scores = trees.fit(X[:half], inside[:half]).decision_function(X[half:])
-        held_out = inside[half:]
-        auc = _auc(np.array([roc_auc_score(held_out, scores)]), held_out.sum(), (~held_out).sum())
+        auc = telling.with_interval(np.array([roc_auc_score(inside[half:], scores)]), inside[half:])
         tables.append(
             pd.DataFrame({"feature": TOGETHER, "attribute": groups.name, "group": label} | auc)
         )
@@ -140,9 +198,10 @@ CHECK = Check(
     "proxies",
     "sensitive_attributes",
     run,
-    method="Predicts each group from each other column, and from all together, scored on held-out "
-    f"rows. Warns from an AUC of {STRONG} for a column that the model uses, or {STRONG_TOGETHER} "
-    "together.",
+    method="Predicts each group from each other column (whole numbers also as codes), from pairs "
+    f"of the {MOST_TOGETHER} that the model uses most, and from all together, scored on held-out "
+    f"rows. Warns from an AUC of {STRONG} for a column or pair that the model uses, or "
+    f"{STRONG_TOGETHER} together.",
     kind="data",
     audiences=("engineer", "compliance"),
 )

@@ -1,67 +1,120 @@
-"""Who is offered a way to approval, and at what cost?"""
+"""Who is offered a way to approval, by which actions and at what cost, and who is shut out?"""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from cfguard._audit import contrasts
+from cfguard._audit import contrasts, way_out
 from cfguard._audit.context import AuditContext
-from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
-from cfguard._models.model import NoAdviceError
-from cfguard._models.nesting import wrapper_in
+from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
 from cfguard._recourse.advice import Advice
-from cfguard._seeds import seeded
 from cfguard._stats.advice_cost import costs_of_refused
+from cfguard._wording import listing
 
-MOST_ROWS = 600
+# The refused people to advise: with a fast search, and with the search for any model.
+MOST_ROWS, MOST_ROWS_SLOWLY = 2000, 400
+# Of those without advice, how many to find the cause for, as a share of that limit.
+TRACED = 0.1
 # Advice must cost this much more for one group to matter.
 DEARER = 1.25
 
 
-def advise(context: AuditContext, people: pd.DataFrame) -> Advice:
-    predictor, wrapper = context.predictor, wrapper_in(context.model)
-    if wrapper is not None and wrapper.favorable_label is None:
-        raise NotAssessed("It needs advice: set the wrapper's favorable_label.")
-    try:
-        with seeded(predictor.seed):
-            return predictor.model.explain(people[predictor.columns])
-    except NoAdviceError:
-        raise NotAssessed("It needs advice: wrap the model in a RecourseClassifier.") from None
-
-
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     refused = np.flatnonzero(~context.accepted)
-    rows = refused[context.sample(MOST_ROWS, len(refused))]
-    if not len(rows):
+    if not len(refused):
         raise NotAssessed("Nobody is refused.")
-    advice = advise(context, context.X.take(rows))
-    offered = contrasts.against_the_rest(advice.found, context.attributes, rows=rows)
+    is_slow = way_out.advise(context, context.X.take(refused[:1])).why_slow is not None
+    most = MOST_ROWS_SLOWLY if is_slow else MOST_ROWS
+    rows = refused[context.sample(most, len(refused))]
+    advice = way_out.advise(context, context.X.take(rows))
+    offered = contrasts.against_control(context, advice.found, context.attributes, rows=rows)
     if offered.empty:
         raise NotAssessed("Too few people are refused to compare groups.")
-    title = "Refused people who get advice, less the share among everyone else"
+    alpha, each_stands_for = context.alpha / 2, len(refused) / len(rows)
+    title = "Refused people who get advice, less the share in the control group"
     yield contrasts.exhibit("recourse_offered", title, offered)
-    rarer = contrasts.confirmed(offered, context.tolerance, sign=-1)
+
+    causes = _causes(context, rows, advice.found, int(TRACED * most))
+    title = "Refused people with no way out, by the fixed column that shuts them out"
+    yield Exhibit("no_way_out", title, causes, Dots("cause", "people"), percent=True)
+    if not advice.found.all():
+        yield Finding(
+            "info",
+            f"{1 - np.average(advice.found, weights=context.weights[rows]):.1%} of the refused get "
+            f"no advice.{_because(causes, way_out.EVERYONE)}",
+            action="Confirm that these columns may shut a person out whatever they do.",
+        )
+    rarer = contrasts.confirmed(offered, alpha, context.tolerance, sign=-1)
     for row in rarer.drop_duplicates("attribute").itertuples():
         yield contrasts.finding(
             row,
             "warning",
-            f"Advice is found for {row.in_group:.1%} of the refused with {contrasts.who(row)} and "
-            f"{row.in_others:.1%} of the others, a gap of {contrasts.points(row)}.",
-            "Check whether the model leans on columns that this group can't change.",
+            f"Among the refused, advice is found for {contrasts.both_shares(row)}."
+            f"{_because(causes, contrasts.who(row))}",
+            "Check whether the model must lean on columns that this group can't change.",
+            each_stands_for * contrasts.shortfall(row),
         )
-    costs = contrasts.against_the_rest(costs_of_refused(advice.cost), context.attributes, rows=rows)
-    if costs.empty or not advice.found.any():
+    if advice.found.any():
+        yield from _actions(context, advice, rows)
+        yield from _costs(context, advice, rows, alpha)
+
+
+def _causes(context: AuditContext, rows: np.ndarray, found: np.ndarray, most: int) -> pd.DataFrame:
+    """Return the share of each group's refused people whom each cause shuts out."""
+    traced = rows[~found][:most]
+    causes, refused, records = (
+        way_out.blockers(context, traced),
+        dict(way_out.by_group(context, rows)),
+        [],
+    )
+    for name, weights in way_out.by_group(context, traced):
+        if weights.any():
+            stuck = np.average(~found, weights=refused[name])
+            shares = pd.Series(weights / weights.sum()).groupby(causes).sum().nlargest(4)
+            records += [(name, cause, stuck * share) for cause, share in shares.items() if share]
+    return pd.DataFrame(records, columns=["people", "cause", "value"])
+
+
+def _because(causes: pd.DataFrame, people: str) -> str:
+    own = causes[causes["people"] == people]
+    words = [f"{row.cause} {row.value:.1%}" for row in own.itertuples()]
+    return f" Shut out, as shares of the refused, by: {listing(words)}." if words else ""
+
+
+def _actions(
+    context: AuditContext, advice: Advice, rows: np.ndarray
+) -> Iterator[Finding | Exhibit]:
+    table = way_out.common_actions(context, advice, rows)
+    title = "People with advice whom an action covers, together with those above it"
+    yield Exhibit("recourse_actions", title, table, Dots("action", "people"), percent=True)
+    if len(overall := table[table["people"] == way_out.EVERYONE]):
+        covered = float(overall["value"].iloc[-1])
+        yield Finding(
+            "info",
+            f"{covered:.0%} of the people with advice need only some of these actions: "
+            f"{'; '.join(overall['action'])}.",
+            action="Confirm that applicants can take these actions, and that they lower the risk.",
+            value=covered,
+        )
+
+
+def _costs(
+    context: AuditContext, advice: Advice, rows: np.ndarray, alpha: float
+) -> Iterator[Finding | Exhibit]:
+    values = costs_of_refused(advice.cost)
+    costs = contrasts.against_control(context, values, context.attributes, better=-1, rows=rows)
+    if costs.empty:
         return
-    title = "The mean cost of advice, less everyone else's"
+    title = "The mean cost of advice, less the control group's"
     yield contrasts.exhibit("recourse_cost", title, costs, percent=False)
-    dearer = contrasts.confirmed(costs, (DEARER - 1) * costs["in_others"], sign=1)
+    dearer = contrasts.confirmed(costs, alpha, (DEARER - 1) * costs["in_control"], sign=1)
     for row in dearer.drop_duplicates("attribute").assign(feature="cost").itertuples():
         yield contrasts.finding(
             row,
             "warning",
-            f"Advice costs {contrasts.who(row)} {row.in_group:.3g} on average and the others "
-            f"{row.in_others:.3g} (95% interval of the difference {row.low:.3g} to "
+            f"Advice costs {contrasts.who(row)} {row.in_group:.3g} on average and {row.control} "
+            f"{row.in_control:.3g} (95% interval of the difference {row.low:.3g} to "
             f"{row.high:.3g}).",
             "Check which changes this group is asked for, and whether cheaper ones are ruled out.",
         )
@@ -71,8 +124,9 @@ CHECK = Check(
     "recourse",
     "accuracy_equity",
     run,
-    method=f"Finds advice for up to {MOST_ROWS} refused people, without recording it, and compares "
-    "how often each group gets any and what it costs. Having none counts as the highest cost.",
+    method=f"Finds advice for up to {MOST_ROWS:,} refused people, without recording it, and "
+    "compares how often each group gets any and what it costs. Having none counts as the highest "
+    "cost. A fixed column shuts a person out if an approved person's value would open a way.",
     kind="counterfactual",
     audiences=("engineer", "compliance", "applicant"),
     covers_row=False,

@@ -1,24 +1,24 @@
 """Is a group under- or over-sampled, against the population or between training and test?"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+from scipy.special import kl_div
 
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
 from cfguard._stats.intervals import effective_size, one_share, two_shares
-from cfguard._stats.rates import divide
-from cfguard._tables.groups import SMALL_GROUP, Groups
+from cfguard._tables.groups import Groups
 
 # A share must be off by this factor to matter.
 FACTOR = 1.25
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
-    tables = [table.assign(skewed=_skewed(table)) for table in _comparisons(context)]
+    tables = list(_comparisons(context))
     if context.training and context.X.equals(context.training.X):
         yield Finding(
             "warning",
@@ -31,18 +31,19 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             "(sensitive_features_train, if they are not columns of X)."
         )
     if tables:
-        yield from _judge(contrasts.stack(tables))
+        yield from _judge(context, contrasts.stack(tables))
 
 
-def _judge(table: pd.DataFrame) -> Iterator[Finding | Exhibit]:
+def _judge(context: AuditContext, table: pd.DataFrame) -> Iterator[Finding | Exhibit]:
     shown = table.assign(
         comparison=table["attribute"] + ": " + table["data"] + " against " + table["against"]
     )
     shown = shown[["comparison", "group", "n", "share", "expected", "value", "low", "high"]]
     title = "Each group's share, less the share expected"
     yield Exhibit("sampling", title, shown, Dots("group", "comparison", 0), percent=True)
-    found = contrasts.confirmed(table.assign(p=table["p"].where(table["skewed"], 1)), 0)
-    found = found.drop_duplicates(["attribute", "group"])
+    table = table.assign(is_real=contrasts.beyond_chance(table, context.alpha))
+    skewed = [label for _, rows in table.groupby(shown["comparison"]) for label in _skewed(rows)]
+    found = table.loc[skewed].drop_duplicates(["attribute", "group"])
     for row in found.groupby("attribute").head(contrasts.MOST_GROUPS_NAMED).itertuples():
         yield contrasts.finding(
             row,
@@ -106,12 +107,19 @@ def _against_test(trained: Groups, tested: Groups) -> pd.DataFrame:
     )
 
 
-def _skewed(table: pd.DataFrame) -> np.ndarray:
-    """Tell the groups that are off from those whose shares only move to make room for them."""
-    ratio = np.nan_to_num(divide(table["share"], table["expected"]), nan=np.inf)
-    settled = ratio[np.maximum(table["n"], table["expected"] * table["n"].sum()) >= SMALL_GROUP]
-    typical = np.median(settled) if len(settled) > 2 else 1.0
-    return (ratio <= min(1, typical) / FACTOR) | (ratio >= max(1, typical) * FACTOR)
+def _skewed(table: pd.DataFrame) -> Iterator[Hashable]:
+    """Yield the rows of the groups that are off, and not those that only make room for them.
+
+    The group that fits worst is set aside, and the others' shares are compared anew without it.
+    """
+    while table["share"].any() and table["expected"].any():
+        share, expected = (table[name] / table[name].sum() for name in ("share", "expected"))
+        is_off = table["is_real"] & ((share >= FACTOR * expected) | (expected >= FACTOR * share))
+        if not is_off.any():
+            return
+        worst = kl_div(share, expected)[is_off].idxmax()
+        yield worst
+        table = table.drop(worst)
 
 
 CHECK = Check(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cfguard._audit import contrasts, refits
+from cfguard._audit import gaps, refits
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
 
@@ -11,23 +11,24 @@ N_REFITS = 3
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     rows, rng = refits.training_rows(context), context.rng("seeds")
-    jobs = [
-        (refits.unfitted(context, int(seed)), rng.permutation(rows)[: int(0.9 * len(rows))])
-        for seed in rng.integers(2**31, size=N_REFITS)
-    ]
-    decisions = enumerate(refits.refit_all(context, jobs), start=1)
-    fitted = {f"refit {number}": each for number, each in decisions if each is not None}
-    if not fitted:
+    recipes = {
+        f"refit {number}": refits.Recipe(
+            refits.unfitted(context, int(seed)), rows=rng.permutation(rows)[: int(0.9 * len(rows))]
+        )
+        for number, seed in enumerate(rng.integers(2**31, size=N_REFITS), start=1)
+    }
+    if not (fitted := refits.fit_all(context, recipes)):
         raise NotAssessed("The model could not be refitted on X_train and y_train alone.")
-    table, gap = refits.compare(context, fitted), refits.gap_words(context)
-    yield refits.exhibit("seeds", f"The {gap} when the same model is refitted", table)
-    better = refits.less_discriminatory(table, context.tolerance)
-    for row in better.drop_duplicates("attribute").itertuples():
-        yield contrasts.finding(
+    outcomes = {name: gaps.approving(context, refit.scores) for name, refit in fitted.items()}
+    # The refits are cut by their scores alone, so a rule on top of the scores is left out here too.
+    table = gaps.compare(context, outcomes, gaps.approving(context, gaps.audited(context).scores))
+    yield gaps.exhibit(context, "seeds", "when the same model is refitted", table)
+    for row in gaps.less_discriminatory(context, table).drop_duplicates("attribute").itertuples():
+        yield gaps.finding(
+            context,
             row,
             "warning",
-            f"Much of the {gap} for {contrasts.who(row)} belongs to this one fit. Refitting the "
-            f"same model with another seed and sample takes it {refits.trade(row)}.",
+            "Much of a gap belongs to this one fit. A refit with another seed and sample",
             "Check that X_train is what the model was fitted on. If so, regularize the model or "
             "average several fits.",
         )
@@ -38,6 +39,6 @@ CHECK = Check(
     "model_specific",
     run,
     method=f"Refits the same model {N_REFITS} times, with new seeds, on 90% of up to "
-    f"{refits.MOST_TRAINING_ROWS:,} training rows.",
+    f"{refits.MOST_TRAINING_ROWS:,} training rows, and compares at equal approvals.",
     kind="model comparison",
 )

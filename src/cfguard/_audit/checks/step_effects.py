@@ -14,17 +14,18 @@ from sklearn.preprocessing import (
     TargetEncoder,
 )
 
-from cfguard._audit import contrasts, refits
+from cfguard._audit import gaps, refits
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
 from cfguard._models.preprocessing import named_steps
 from cfguard._wording import listing
 
 MOST_STEPS = 12
+UNCHANGED = "unchanged refit"
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
-    rows = refits.training_rows(context)
+    context.require_training()
     model = refits.unfitted(context, context.predictor.seed)
     steps = list(named_steps(model[:-1])) if isinstance(model, Pipeline) else []
     if not steps:
@@ -35,8 +36,10 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         name = f"{words} ({path.replace('__', ' / ')})"
         variant = refits.unfitted(context, context.predictor.seed)
         changed[name], paths[name] = variant.set_params(**{path: stand_in}), path
-    before, *after = refits.refit_all(context, [(m, rows) for m in (model, *changed.values())])
-    fitted = {name: each for name, each in zip(changed, after, strict=True) if each is not None}
+    recipes = {name: refits.Recipe(each) for name, each in ({UNCHANGED: model} | changed).items()}
+    refitted = refits.fit_all(context, recipes)
+    fitted = {name: gaps.approving(context, refit.scores) for name, refit in refitted.items()}
+    before = fitted.pop(UNCHANGED, None)
     if before is None or not fitted:
         raise NotAssessed("The Pipeline could not be refitted with any step changed.")
     if untried := [path for path, _ in steps if path not in map(paths.get, fitted)]:
@@ -46,16 +49,15 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             f"doesn't fit without it, or it comes after the first {MOST_STEPS} steps.",
             action="Audit a Pipeline with another step in its place, and compare.",
         )
-    table = refits.compare(context, fitted, before)
-    title = f"The {refits.gap_words(context)} with each step changed"
-    yield refits.exhibit("step_effects", title, table, baseline="unchanged refit")
-    found = refits.less_discriminatory(table, context.tolerance)
+    table = gaps.compare(context, fitted, before)
+    yield gaps.exhibit(context, "step_effects", "with each step changed", table, UNCHANGED)
+    found = gaps.less_discriminatory(context, table)
     for row in found.assign(feature=found["model"].map(paths)).itertuples():
-        yield contrasts.finding(
+        yield gaps.finding(
+            context,
             row,
             "warning",
-            f"A preprocessing step widens the {refits.gap_words(context)} for "
-            f"{contrasts.who(row)}. Refitting with {row.model} takes it {refits.trade(row)}.",
+            f"A preprocessing step widens a gap. Refitting with {row.model}",
             f"Change or remove the step {row.feature}.",
         )
 
@@ -87,6 +89,6 @@ CHECK = Check(
     "preprocessing",
     run,
     method="Refits the Pipeline with each step left out or replaced by its usual rival. Warns if "
-    "that closes a fifth of a group's gap at the same accuracy.",
+    "that closes a fifth of a group's gap at equal approvals, and ranks as well.",
     kind="model comparison",
 )

@@ -1,0 +1,71 @@
+"""Each group's gap to the control group, among people who are alike in the other columns.
+
+The outcome and the groups' indicators are each regressed on those columns, and then what is left of
+one on what is left of the others (Frisch-Waugh-Lovell), with errors robust to unequal variance.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve
+
+from cfguard._audit import contrasts
+from cfguard._audit.checks.permutation_importance import permutation_effects
+from cfguard._audit.context import AuditContext
+from cfguard._audit.encoding import Design, modeled_groups
+from cfguard._stats.intervals import Z95, estimate
+from cfguard._tables.groups import Groups
+
+MOST_COLUMNS, MOST_TERMS = 100, 400
+# If the other columns explain more of a group than this, nobody outside it is like its members.
+INSEPARABLE = 0.95
+RIDGE = 1e-3
+
+
+def other_columns(context: AuditContext, groups: Groups) -> pd.Series:
+    """Return the importance of the columns that make people alike, the greatest first."""
+    own = context.columns_of(groups)
+    effects = context.shared(permutation_effects).by_column
+    moves = {c: np.abs(effect).mean() for c, effect in effects.items() if c not in own}
+    return pd.Series(moves, dtype=float).nlargest(MOST_COLUMNS)
+
+
+def adjusted_gaps(
+    context: AuditContext, X: pd.DataFrame, outcome: np.ndarray, groups: Groups, rows: np.ndarray
+) -> pd.DataFrame:
+    """Compare an outcome on some `rows` of a table, which may be the training data."""
+    codes = np.array(modeled_groups(groups, rows))
+    if len(codes) < 2:
+        return pd.DataFrame()
+    rows = rows[np.isin(groups.codes[rows], codes)]
+    others = X.take(rows)[other_columns(context, groups).index]
+    design = Design.learn(others, min(MOST_TERMS, len(rows) // 5), curves=True)
+    terms = np.column_stack([np.ones(len(rows)), *design.blocks(others).values()])
+    if terms.shape[1] > len(rows) / 2:
+        return pd.DataFrame()
+    inside = groups.codes[rows, None] == codes
+    targets = np.column_stack([outcome[rows], inside]).astype(float)
+    left = targets - terms @ _coefficients(terms, terms.T @ targets)
+    result, members = left[:, 0], left[:, 1:]
+
+    # Row g of `influence` holds each person's weight in group g's effect.
+    influence = _coefficients(members, members.T)
+    effects, n = influence @ result, inside.sum(axis=0)
+    comparable = members.var(axis=0) > (1 - INSEPARABLE) * inside.var(axis=0)
+    if comparable.sum() < 2:
+        return pd.DataFrame()
+    names = contrasts.naming(groups, codes[comparable])
+    surely = (effects - Z95 * result.std() / np.sqrt(n))[comparable]
+    control, n_choices = contrasts.pick_control(context, groups.name, names["group"], surely)
+    if control is None:
+        control = 0  # the largest
+    contrast = influence[comparable] - influence[comparable][control]
+    robust = np.linalg.norm(contrast * (result - members @ effects), axis=1)
+    error = np.maximum(robust, result.std() * np.linalg.norm(contrast, axis=1))
+    error *= np.sqrt(len(rows) / (len(rows) - terms.shape[1]))
+    columns = names | {"n": n[comparable]} | estimate(contrast @ result, error)
+    return contrasts.with_control(columns, control, n_choices)
+
+
+def _coefficients(terms: np.ndarray, products: np.ndarray) -> np.ndarray:
+    gram = terms.T @ terms + RIDGE * np.eye(terms.shape[1])
+    return np.asarray(solve(gram, products, assume_a="pos"))
