@@ -1,6 +1,6 @@
-"""The audit's CPU time against fairlearn's bootstrap, and as the data grows.
+"""The audit's CPU time in plain fits, against fairlearn's bootstrap, and as the data grows.
 
-PYTHONPATH=tests python benchmarks/audit_speed.py [fairlearn] [scale]
+PYTHONPATH=tests python benchmarks/audit_speed.py [fits] [fairlearn] [scale]
 """
 
 import sys
@@ -29,6 +29,28 @@ def timed(label, function, *args, **options):
     result = function(*args, **options)
     print(f"| {label} | {time.process_time() - start:.3f} |", flush=True)
     return result
+
+
+def in_plain_fits():
+    """Audit 10,000 rows with 10,000 to train on. The gaps by race and sex both start a search."""
+    data = public_data.load("adult")
+    X_train, X, y_train, y = train_test_split(
+        data.X, data.y, train_size=10_000, test_size=10_000, random_state=0
+    )
+    for kind in ("lr", "hgb", "rf"):
+        start = time.process_time()
+        model = public_data.pipeline(kind).fit(X_train, y_train)
+        fit = time.process_time() - start
+        report = timed(
+            f"audit of {kind}; a plain fit takes {fit:.2f}, so the limit is {40 * fit + 5:.1f}",
+            audit,
+            *(model, X, y),
+            sensitive_features=["race", "sex"],
+            favorable_label=1,
+            X_train=X_train,
+            y_train=y_train,
+        )
+        assert len(report.alternatives)
 
 
 def against_fairlearn():
@@ -81,7 +103,9 @@ def at_scale():
         )
 
 
+PARTS = {"fits": in_plain_fits, "fairlearn": against_fairlearn, "scale": at_scale}
+
 if __name__ == "__main__":
     print("| Call | CPU seconds |\n|---|---|")
-    for part in sys.argv[1:] or ["fairlearn", "scale"]:
-        {"fairlearn": against_fairlearn, "scale": at_scale}[part]()
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

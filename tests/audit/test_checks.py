@@ -43,11 +43,13 @@ def encoded(encoder, column, classifier=None):
 
 
 def test_biased_labels_show_in_the_data_the_model_and_the_outcomes(fair, run, raised):
-    assert raised(run(fair)) == []
+    assert raised(run(fair, without=["sex"])) == []
     report = run(against_women(fair))
     checks = {"base_rates", "direct_use", "similar_people", "group_metrics", "four_fifths"}
+    checks |= {"label_bias", "scores"}
     assert {(check, "sex", "female") for check in checks} <= set(raised(report))
-    assert report.findings.iloc[0][["check", "severity"]].tolist() == ["four_fifths", "error"]
+    errors = report.findings.query("severity == 'error'")["check"]
+    assert errors.tolist() == ["direct_use", "four_fifths"]
     mitigated = report.tables["mitigation"].iloc[0]
     assert mitigated["value"] < 0.1 < mitigated["audited_model"]
     agreement = report.tables["nearest_neighbors"].set_index("neighbor")["value"]
@@ -72,7 +74,8 @@ def test_a_rare_class(fair, run, raised):
 
 
 def test_a_constant_model_does_not_pass_as_fair(fair, run, raised):
-    assert raised(run(fair, DummyClassifier())) == [("class_balance", None, None)]
+    found = raised(run(fair, DummyClassifier()))
+    assert found == [("class_balance", None, None), ("ranking", None, None)]
 
 
 @pytest.mark.parametrize(("share", "word"), [(150, "under"), (1.5, "over")])
@@ -114,20 +117,42 @@ def test_random_explanations_are_neither_faithful_nor_stable(fair, run, raised):
     assert [feature for _, feature, _ in found] == ["fidelity", "stability"]
 
 
-def test_explanations_that_credit_a_proxy_are_fairwashing(fair, run, raised):
+def test_honest_explanations_that_credit_a_proxy_are_no_fairwashing(fair, run, raised):
     split = changed(
         fair, height=lambda X, y, rng: rng.normal(size=len(X)) + 4 * (X["sex"] == "male")
     )
     options = {"without": ["sex"], "checks": ["fairwashing", "proxies"]}
     assert [found[:2] for found in raised(run(split, **options))] == [("proxies", "height")]
-    assert ("fairwashing", "sex", "female") in raised(run(against_women(split), **options))
+    assert [f[:2] for f in raised(run(against_women(split), **options))] == [("proxies", "height")]
 
 
 def test_columns_that_are_a_proxy_only_together(fair, run, raised):
     split = changed(fair, a=lambda X, y, rng: rng.random(len(X)) < 0.5)
     split = changed(split, b=lambda X, y, rng: X["a"] ^ (X["sex"] == "male"))
     ((check, feature, _),) = raised(run(split, checks="proxies"))
-    assert (check, feature) == ("proxies", "(all other columns)")
+    assert (check, set(feature.split(" & "))) == ("proxies", {"a", "b"})
+
+
+def test_a_small_difference_between_two_amounts_is_a_proxy(fair, run, raised):
+    split = changed(fair, a=lambda X, y, rng: 30 * rng.normal(size=len(X)))
+    split = changed(split, b=lambda X, y, rng: X["a"] + (X["sex"] == "male") + rng.random(len(X)))
+    ((_, feature, _),) = raised(run(split, checks="proxies"))
+    assert set(feature.split(" & ")) == {"a", "b"}
+
+
+def test_a_column_that_settles_half_of_the_bad_outcomes_is_a_leak(fair, run, raised):
+    split = changed(fair, written_off=lambda X, y, rng: (y == 0) * X["debt"] * (X["age"] % 2))
+    assert raised(run(split, checks="leakage")) == [("leakage", "written_off", None)]
+    assert raised(run(split, without=["written_off"], checks="leakage")) == []
+
+
+def test_a_slice_of_amounts_is_named_with_rounded_ends(fair, run):
+    def debt(X, y, rng):
+        return X["debt"] + 20_000 * ((X["sex"] == "female") & (X["age"] > 63))
+
+    X_train, _, y_train, y = fair
+    report = run((X_train, changed(fair, debt=debt)[1], y_train, y), checks="slices")
+    assert report.findings["message"].str.match(r"Among people with age from 6\d whose").any()
 
 
 @pytest.mark.parametrize(

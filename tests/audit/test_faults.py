@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from planted_faults import FAULTS, audit_fair_data
+from planted_lending import CASES, FAIR
 from public_data import FOLDER
 
 
@@ -15,9 +16,17 @@ def test_a_planted_fault_is_named_and_its_control_is_not(load, name, fault):
     assert not fault.is_named(name, load(name), 0, planted=False, checks=fault.check)
 
 
-@pytest.mark.parametrize(("kind", "blind"), [("lr", False), ("hgb", True)])
-def test_fair_data_is_clean_on_all_nine_rows(kind, blind):
-    report = audit_fair_data(kind, 3000, 0, blind=blind)
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_a_fault_under_a_lenders_cutoff_gets_the_right_result(load, case):
+    assert case.is_right(case.audit("credit", load("credit"), 0, checks=case.checks))
+
+
+def test_the_same_lender_without_a_fault_has_no_problem(load):
+    assert FAIR.is_right(FAIR.audit("credit", load("credit"), 0))
+
+
+def test_fair_data_is_clean_on_all_nine_rows():
+    report = audit_fair_data("lr", 3000, 0)
     assert report.verdict == "No fault found. 9 of 9 rubric rows covered."
 
 

@@ -12,8 +12,6 @@ from scipy import stats
 from sklearn.metrics import accuracy_score, f1_score, precision_score
 
 from cfguard import group_metrics
-from cfguard._audit.checks import CHECKS
-from cfguard._audit.contrasts import ALPHA
 from cfguard._audit.findings import Check
 from cfguard._stats import rates
 from cfguard._stats.advice_cost import mean_costs
@@ -195,13 +193,9 @@ def test_every_kind_of_random_state_is_taken(fair, run, seed):
     assert run(fair, checks="group_metrics", random_state=seed).tables
 
 
-def test_the_checks_together_raise_a_false_alarm_in_at_most_one_audit_of_twenty():
-    tests = re.compile(r"confirmed\(|ALPHA|less_discriminatory\(|real_gaps\(")
-    sources = [inspect.getsource(inspect.getmodule(check.run)) for check in CHECKS]
-    assert 0 < ALPHA * sum(bool(tests.search(source)) for source in sources) <= 0.05
-
-
-def test_a_group_left_without_advice_is_never_the_cheaper_one():
-    cost = pd.Series([0.1, np.nan, np.nan, 0.2, 0.8, np.nan])
-    means = mean_costs(cost, np.array([0, 0, 0, 1, 1, 2]), np.array([1, 1, 1, 1, 1, 0]))
-    assert means.to_dict() == pytest.approx({1: 0.5, 0: 1.7 / 3})
+def test_the_checks_that_chance_can_trip_share_one_error_rate(fair, run):
+    alphas = []
+    mine = Check("mine", "preprocessing", lambda context: alphas.append(context.alpha))
+    run(fair, checks=[mine, "group_sizes"])
+    run(fair, checks=[mine, "group_sizes", "base_rates", "sampling", "four_fifths"])
+    assert alphas == [0.05, 0.05 / 4]

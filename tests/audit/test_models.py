@@ -182,7 +182,7 @@ def test_a_wrapper_adds_recourse_promises_and_advice(fair, tmp_path, raised):
     ).fit(X_train, y_train)
     model.issue(X[:300], subject_ids=range(300))
     n_issued = len(ledger.commitments())
-    report = audit(model, X, y, **OPTIONS)
+    report = audit(model, X, y, **OPTIONS, permitted="sex")
     assert raised(report) == []
     assert {"recourse_offered", "recourse_cost", "promises"} <= report.tables.keys()
     refused = X.index[model.predict(X) == 0][0]
@@ -226,6 +226,11 @@ def test_a_wrapper_adds_recourse_promises_and_advice(fair, tmp_path, raised):
         ({"metrics": "acuracy"}, "Did you mean 'accuracy'"),
         ({"checks": "proxy"}, "no check or rubric row named 'proxy'"),
         ({"checks": [len]}, "is not a check"),
+        ({"control_groups": {"sex": "mael"}}, "Did you mean 'male'"),
+        ({"control_groups": {"race": "A"}}, "'race', which is no sensitive feature"),
+        ({"control_groups": "male"}, "must map an attribute to one of its groups"),
+        ({"permitted": ["age"]}, "permitted names 'age'"),
+        ({"min_ratio": 80}, "min_ratio must be a share"),
         ({"tolerance": 5}, "such as 0.05"),
         ({"ledger": "absent.db"}, "absent.db"),
         ({"model": LogisticRegression()}, "not fitted"),

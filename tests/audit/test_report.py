@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+from datetime import UTC, datetime
 from html import unescape
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from cfguard import audit
+from cfguard import RecourseClassifier, audit
 from cfguard._audit.findings import RUBRIC_ROWS, Check, Dots, Exhibit, Finding
 from planted_faults import fair_data
 from public_data import pipeline
@@ -116,16 +117,18 @@ def test_principal_reasons_are_a_linear_models_largest_terms_under_any_seed(n_mo
 
 
 def test_each_format_has_the_verdict_and_the_findings(report, tmp_path):
-    message = report.findings["message"][0]
+    message = report.findings.query("check == 'direct_use'")["message"].iloc[0]
     document = json.loads(report.to_json(tmp_path / "audit.json"), parse_constant=pytest.fail)
     assert json.loads((tmp_path / "audit.json").read_text()) == document
-    assert (document["verdict"], document["findings"][0]["message"]) == (report.verdict, message)
+    assert document["verdict"] == report.verdict
+    assert [each["message"] for each in document["findings"]] == report.findings["message"].tolist()
+    assert [each["title"] for each in document["problems"]] == report.problems["title"].tolist()
     assert [row["rubric_row"] for row in document["rubric"]] == list(RUBRIC_ROWS)
     assert message in " ".join(repr(report).split())
     assert "\x1b" not in repr(report)
     assert message in unescape(unescape(report._repr_html_()))
     page = unescape(report.to_html(view="compliance"))
-    order = [report.verdict, message, "Method", document["sha256"]["X"], "What was not assessed"]
+    order = [report.verdict, message, "was not assessed", "Method", document["sha256"]["X"]]
     assert sorted(order, key=page.index) == order
     assert 'id="engineer"' not in page
 
@@ -156,8 +159,9 @@ def test_the_page_stays_small_with_many_groups():
 
 
 def test_without_training_data_a_row_is_not_assessed(fair, run):
-    report = run(fair, X_train=None, y_train=None)
+    report = run(fair, without=["sex"], X_train=None, y_train=None)
     assert report.rubric.index[~report.rubric["covered"]].tolist() == ["model_specific"]
+    assert report.alternatives.empty
     assert "X_train" in report.rubric.loc["model_specific", "reason"]
     assert report.verdict.startswith("Incomplete")
 
@@ -188,19 +192,42 @@ def test_a_check_that_breaks_is_not_a_pass(fair, run):
     assert "Jane Doe" not in report.to_html() + report.to_json()
 
 
-def test_many_warnings_of_one_check_do_not_bury_the_others(fair, run):
+def test_one_disparity_is_one_problem_with_its_findings_behind_it(report):
+    problems, raised = report.problems, report.findings.query("severity != 'info'")
+    assert raised["problem"].isin(problems.index).all()
+    assert report.findings.query("severity == 'info'")["problem"].isna().all()
+    number = problems.index[problems["title"] == "Approvals differ by sex"].item()
+    behind = raised[raised["problem"] == number]
+    assert {"four_fifths", "group_metrics", "scores", "base_rates"} <= set(behind["check"])
+    rates = report.tables["four_fifths"].query("attribute == 'sex'").set_index("group")
+    short = rates.loc[HOSTILE, "n"] * np.ptp(rates["approved"])
+    assert problems.loc[number, "people"] == round(short)
+    assert report.verdict.startswith(f"Fails: {len(problems)} problems.")
+    # What a closed details element holds is not printed.
+    page = unescape(re.sub(r"(?s)<details.*?</details>", "", report.to_html(view="compliance")))
+    assert all(message in page for message in raised["message"])
+
+
+def test_problems_are_ranked_by_severity_and_then_by_people(fair, run):
     def many(context):
-        for severity in ("error", "warning"):
-            for i in range(5):
-                yield Finding(severity, f"Sex {severity} {i}.", attribute="sex")
-        yield Finding("warning", "About age.", attribute="age")
+        yield Finding("warning", "Few.", attribute="a", people=3)
+        yield Finding("warning", "Unknown.", attribute="b")
+        for i in range(5):
+            yield Finding("warning", f"Many {i}.", attribute="c", group=str(i), people=10)
+        yield Finding("error", "Grave.", attribute="d", people=1)
 
     report = run(fair, checks=[Check("many", "preprocessing", many)])
-    page = report.to_html(view="compliance")
-    shown, _, folded = page.partition("More warnings like these (2)")
-    for text in (report.to_text(), shown):
-        assert all(part in text for part in ("Sex error 4.", "Sex warning 2.", "About age."))
-        assert "Sex warning 3." not in text
-    assert "Sex warning 4." in folded
-    assert "More warnings like these: 2." in report.to_text()
-    assert len(report.findings) == 11
+    assert report.problems["attribute"].tolist() == list("dcab")
+    assert report.problems.loc[2, "people"] == 50
+    assert "Many 0." in report.to_text()
+    assert "Many 1." not in report.to_text()
+
+
+def test_the_compliance_view_says_when_what_and_who_and_does_not_grade_the_tool(fair, run):
+    before = datetime.now(UTC).date().isoformat()
+    model = RecourseClassifier(pipeline("lr", impute=True), favorable_label=1, durability=None)
+    report = run(fair, model, checks="four_fifths")
+    facts, page = json.loads(report.to_json())["facts"], report.to_html(view="compliance")
+    assert before <= facts["date"] <= datetime.now(UTC).date().isoformat()
+    assert all(part in page for part in (facts["date"], model.fingerprint_, "Sign-off"))
+    assert not re.search("Target audience|Presentation|Variety", page)

@@ -1,14 +1,10 @@
-"""The models that the search for less discriminatory alternatives tries.
-
-None is given a sensitive attribute. Reductions use the training rows' groups, and only to fit.
-"""
+"""The variants of the audited model that the search tries. None is given a sensitive attribute."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-import pandas as pd
 
 from cfguard._audit import refits
 from cfguard._audit.checks.permutation_importance import permutation_effects
@@ -18,22 +14,11 @@ from cfguard._audit.gaps import Disparity
 from cfguard._audit.recoding import Recoding
 from cfguard._audit.refits import Recipe
 from cfguard._models.inspection import simpler_settings
-from cfguard._stats.rates import divide, rates_of
+from cfguard._stats.rates import divide
 from cfguard._wording import listing
 
 SAME_MODEL = "the same model"
 MOST_SUSPECTS, MOST_SETTINGS = 3, 2
-# About how far a reduction lowers the cut-off, in log-odds, for someone who is surely in the group.
-STRENGTHS = (0.5, 1, 2, 4)
-# fairlearn's constraint for the rates that a gap is about.
-MOMENTS = {
-    ("selection_rate",): "DemographicParity",
-    ("true_positive_rate",): "TruePositiveRateParity",
-    ("false_negative_rate",): "TruePositiveRateParity",
-    ("false_positive_rate",): "FalsePositiveRateParity",
-    ("true_negative_rate",): "FalsePositiveRateParity",
-    ("true_positive_rate", "false_positive_rate"): "EqualizedOdds",
-}
 
 
 def variants(
@@ -83,53 +68,3 @@ def _suspects(context: AuditContext, target: Disparity, choosing: np.ndarray) ->
         if (part := contrast @ effect) > 0:
             ranks[column] = part**2 / np.abs(effect).mean()
     return sorted(ranks, key=ranks.__getitem__, reverse=True)[:MOST_SUSPECTS]
-
-
-def why_no_reductions(context: AuditContext) -> str | None:
-    if not context.require_training().attributes:
-        return "they need the groups of the training rows: pass sensitive_features_train"
-    if rates_of(context.gap_metric) not in MOMENTS:
-        return f"fairlearn has no constraint for {context.gap_metric}"
-    return None
-
-
-def reductions(
-    context: AuditContext, targets: Sequence[Disparity], name: str, base: Recipe, cutoff: float
-) -> dict[str, Recipe]:
-    """List fairlearn's reductions of a model (Agarwal et al., 2018), on a grid of multipliers.
-
-    This is fairlearn's GridSearch with two changes. Errors cost what the `cutoff` on the
-    probability implies, so the fit is best where decisions are made and not at one half. And the
-    grid runs only toward the groups that are worse off, all of the `targets` at once.
-    """
-    from fairlearn.reductions import ErrorRate
-
-    actual = context.require_training().actual[refits.training_rows(context)].astype(int)
-    objective = ErrorRate(costs={"fp": cutoff, "fn": 1 - cutoff})
-    objective.load_data(actual[:, None], actual, sensitive_features=np.zeros(len(actual)))
-    gains = objective.signed_weights().to_numpy(float)
-    tilt = (
-        cutoff * (1 - cutoff) * np.sum([_tilt(context, each, actual) for each in targets], axis=0)
-    )
-    who = " and ".join(f"{each.groups.name} = {each.group}" for each in targets)
-    return {
-        f"{name}, reweighted for {who} (strength {strength:g})": replace(
-            base, gains=gains + strength * tilt
-        )
-        for strength in (STRENGTHS if tilt.any() else ())
-    }
-
-
-def _tilt(context: AuditContext, target: Disparity, actual: np.ndarray) -> np.ndarray:
-    """Return what approving each training row does for one constraint, on a range of 1."""
-    import fairlearn.reductions
-
-    groups = context.require_training().attributes[context.attributes.index(target.groups)]
-    labels = groups.row_labels[refits.training_rows(context)]
-    side = (labels == target.group).astype(int) - (labels == target.control)
-    moment = getattr(fairlearn.reductions, MOMENTS[rates_of(context.gap_metric)])()
-    moment.load_data(actual[:, None], actual, sensitive_features=side)
-    # The constraints that the group's rate is not too low, and the control's not too high.
-    binding = [(sign, int(each)) in (("-", 1), ("+", -1)) for sign, _, each in moment.index]
-    tilt = moment.signed_weights(pd.Series(binding, moment.index, float)).to_numpy(float)
-    return np.asarray(tilt / (np.ptp(tilt) or 1))

@@ -175,7 +175,7 @@ def _line_panels(table: pd.DataFrame, plot: Lines, percent: bool) -> list[dict[s
             for name, points in _split(rows, plot.series)[:MOST_LINES]
         ]
         axes = {"across": across.ticks, "up": up.ticks, "diagonal": plot.diagonal}
-        axes |= {"x": plot.x.replace("_", " "), "y": plot.y.replace("_", " ")}
+        axes |= {"x": plot.x.replace("_", " "), "y": plot.y.replace("_", " ").replace("auc", "AUC")}
         panels.append({"title": _short(title), "lines": lines} | axes)
     return panels
 

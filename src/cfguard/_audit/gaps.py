@@ -129,7 +129,8 @@ def compare(
     """Compare models with the one `before`, by default the audited one, on a `part` of the rows.
 
     There is a row for each model and disparity. Its `value` is how much of the gap that model
-    closes, with a paired interval. A gap that is reversed counts as open.
+    closes, with a paired interval. A gap that is reversed counts as open. `approval_rate` is of
+    all the rows, on which cut-offs are set.
     """
     outcomes = [audited(context) if before is None else before, *others.values()]
     rows = modeled_rows(context)[part]
@@ -142,15 +143,17 @@ def compare(
         [each.scores[part] for each in outcomes] if context.predictor.has_scores else accepted
     )
     aucs = [roc_auc_score(actual, each, sample_weight=weights) for each in rankings]
+    everyone = context.weights[modeled_rows(context)]
     models = {
         "model": list(others),
-        "approval_rate": accepted[1:] @ weights / weights.sum(),
+        "approval_rate": [np.average(each.accepted, weights=everyone) for each in others.values()],
         "auc": aucs[1:],
         "auc_before": aucs[0],
     }
     tables = []
     for each in context.shared(disparities) if among is None else among:
         gap, influence = _gaps(context.gap_metric, each.sides(rows) * weights, actual, accepted)
+        gap, influence = np.abs(gap), influence * np.where(gap < 0, -1, 1)[:, None]
         names = {"attribute": each.groups.name, "group": each.group, "control": each.control}
         sizes = {"n": each.n, "is_real": each.is_real, "gap_before": gap[0], "gap": gap[1:]}
         errors = {"gap_error": np.linalg.norm(influence[1:], axis=1)}
@@ -162,7 +165,10 @@ def compare(
 def _gaps(
     metric: str, sides: np.ndarray, actual: np.ndarray, accepted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each model's gap, and each person's influence on it, whose norm is its error."""
+    """Return how far the group lags under each model, and each person's influence on that.
+
+    The norm of the influences is the standard error.
+    """
     counted = sides.any(axis=0)
     sides, cells = sides[:, counted], (2 * actual + accepted)[:, counted]
     gaps, influences = [], []
@@ -172,17 +178,31 @@ def _gaps(
         for sign, weights in zip((-1, 1), sides, strict=True):
             shares = divide(weights * below, (below @ weights)[:, None])
             rate = (shares * above).sum(axis=1)
-            gap += sign * rate
-            influence += sign * shares * (above - rate[:, None])
-        gaps.append(np.abs(gap))
-        influences.append(influence * np.where(gap < 0, -1, 1)[:, None])
-    widest, models = np.argmax(gaps, axis=0), np.arange(len(cells))
+            gap += sign * better_side(name) * rate
+            influence += sign * better_side(name) * shares * (above - rate[:, None])
+        gaps.append(gap)
+        influences.append(influence)
+    widest, models = np.argmax(np.abs(gaps), axis=0), np.arange(len(cells))
     return np.array(gaps)[widest, models], np.array(influences)[widest, models]
 
 
-def less_discriminatory(context: AuditContext, table: pd.DataFrame) -> pd.DataFrame:
-    """Keep, for each real gap, the best model that surely closes much of it and ranks as well."""
-    found = contrasts.confirmed(table[table["is_real"]], context.alpha, context.tolerance, sign=1)
+def shortfall(context: AuditContext, each: Disparity, outcome: Outcome, part: slice) -> float:
+    """Return one model's gap on a part of the rows, or 0 if it favors the group."""
+    rows = modeled_rows(context)[part]
+    sides = each.sides(rows) * context.weights[rows]
+    (gap,), _ = _gaps(context.gap_metric, sides, context.actual[rows], outcome.accepted[None, part])
+    return float(np.fmax(gap, 0))
+
+
+def less_discriminatory(
+    context: AuditContext, table: pd.DataFrame, at_least: float | None = None
+) -> pd.DataFrame:
+    """Keep, for each real gap, the best model that surely closes much of it and ranks as well.
+
+    It must close `at_least` so much, by default the tolerance.
+    """
+    at_least = context.tolerance if at_least is None else at_least
+    found = contrasts.confirmed(table[table["is_real"]], context.alpha, at_least, sign=1)
     found = found[ranks_as_well(found) & (found["value"] >= LEAST_CLOSED * found["gap_before"])]
     return found.drop_duplicates(["attribute", "group"])
 

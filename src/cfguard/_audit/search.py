@@ -1,7 +1,7 @@
 """The search for less discriminatory alternatives.
 
 Candidates are fitted on the training data, and their cut-offs are set to approve as many as the
-audited model. Half of the audited rows chooses among them. Every figure comes from the other half,
+audited model. Half of the audited rows chooses among them. Gaps and AUCs come from the other half,
 since the best of many looks better than it is on the rows that it was chosen on.
 """
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cfguard._audit import candidates, gaps, refits
+from cfguard._audit import candidates, gaps, reductions, refits
 from cfguard._audit.alternative import Alternative
 from cfguard._audit.context import AuditContext
 from cfguard._audit.encoding import modeled_rows
@@ -19,10 +19,10 @@ from cfguard._audit.gaps import Disparity, Outcome
 from cfguard._audit.refits import Recipe, Refit
 
 MOST_TARGETS = 2
+# The reductions to fit for a single gap, and for each of two gaps and for both together.
+FITS_FOR_ONE, FITS_FOR_EACH = 8, 4
 # A candidate whose scores tie so much that no cut-off comes this near in approvals is left out.
 APPROVAL_MARGIN = 0.01
-# The most extreme cut-off that reductions take their costs from.
-EXTREME = 0.01
 COLUMNS = [
     *("description", "attribute", "group", "control", "gap", "approval_rate", "auc"),
     *("audited_gap", "audited_auc", "on_frontier", "recommended", "model"),
@@ -52,7 +52,7 @@ def search(context: AuditContext) -> Search | None:
     choosing, judging = slice(half), slice(half, None)
     recipes = candidates.variants(context, targets, modeled_rows(context)[choosing])
     fitted = refits.fit_all(context, recipes) | context.shared(refits.families)
-    if not candidates.why_no_reductions(context):
+    if not reductions.why_not(context):
         fitted |= _reduced(context, targets, recipes, fitted, choosing)
 
     schema, labels = context.predictor.model.require_schema(), refits.both_labels(context)
@@ -83,15 +83,14 @@ def _reduced(
         "auc"
     ]
     aucs[aucs.index.isin(list(refits.FAMILIES))] -= gaps.AUC_MARGIN
-    # The audited scores need not be probabilities, but a plain logistic regression's are.
-    chances = fitted["logistic regression"].scores
-    cutoff = np.quantile(chances, 1 - gaps.audited(context).accepted.mean())
-    cutoff = float(np.clip(cutoff, EXTREME, 1 - EXTREME))
+    aims = [targets, *([each] for each in targets if len(targets) > 1)]
+    n_fits = FITS_FOR_ONE if len(aims) == 1 else FITS_FOR_EACH
     for name in aucs.sort_values(ascending=False, kind="stable").index:
-        grid: dict[str, Recipe] = {}
-        for aims in [targets, *([each] for each in targets if len(targets) > 1)]:
-            grid |= candidates.reductions(context, aims, name, bases[name], cutoff)
-        if found := refits.fit_all(context, grid):  # else that model takes no weights
+        found: dict[str, Refit] = {}
+        for aim in aims:
+            base = bases[name], fitted[name]
+            found |= reductions.reductions(context, aim, name, base, choosing, n_fits)
+        if found:
             return found
     return {}
 
@@ -112,7 +111,8 @@ def _choose(context: AuditContext, table: pd.DataFrame, target: Disparity) -> pd
     is_target = (table["attribute"] == target.groups.name) & (table["group"] == target.group)
     own = table[is_target]
     widened = table[~is_target & (table["value"] <= -context.tolerance) & (table["high"] < 0)]
-    is_narrower, is_harmless = own["value"] > 0, ~own["model"].isin(widened["model"])
+    is_narrower = (own["low"] > 0) | (own["value"] >= gaps.LEAST_CLOSED * own["gap_before"])
+    is_harmless = ~own["model"].isin(widened["model"])
     by_gap = own.sort_values(["gap", "auc"], ascending=[True, False], kind="stable")["auc"]
     on_frontier = is_narrower & (by_gap > by_gap.cummax().shift(fill_value=0))
     best = own[is_narrower & is_harmless & gaps.ranks_as_well(own)].nsmallest(1, "gap")

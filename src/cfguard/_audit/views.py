@@ -101,7 +101,9 @@ def as_text(record: Record) -> str:
     lines = [_wrapped(f"Fairness audit of {facts['model']}, {about}"), record.verdict]
     for problem in _problems(record):
         lead, *others = problem["findings"]
-        harm = f" (about {problem['people']:,.0f} of these people)" if problem["people"] else ""
+        harm = (
+            f" (harms about {problem['people']:,.0f} of these people)" if problem["people"] else ""
+        )
         heading = f"{problem['problem']}. {problem['severity'].upper()}: {problem['title']}{harm}"
         lines += ["", _wrapped(heading), _wrapped(lead["message"], 3)]
         if lead["action"]:

@@ -10,7 +10,7 @@ from sklearn.svm import SVC, NuSVC
 from cfguard._models.fingerprint import fingerprint
 from cfguard._models.fitting import Training, fresh_copy
 from cfguard._models.model import Model, classes_of
-from cfguard._models.nesting import OwnWrapper
+from cfguard._models.nesting import THRESHOLDERS, OwnWrapper
 from cfguard._tables.labels import favorable_index
 from cfguard._values import is_number
 
@@ -74,6 +74,8 @@ def refitted_for_scores(
     model: Model, unfitted: Any, X: Any, y: np.ndarray, weights: np.ndarray | None
 ) -> Model:
     """Fit a copy of an estimator on a model's columns, with any weights and no threshold."""
+    while isinstance(unfitted, THRESHOLDERS):
+        unfitted = unfitted.estimator
     params = {} if weights is None else {"sample_weight": weights}
     fitted = Training(unfitted, model.present(X), y, params).fit()
     return Model(fitted, model.schema, classes_of(fitted))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from cfguard._audit import candidates, gaps, refits
+from cfguard._audit import gaps, reductions, refits
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Exhibit, Finding, Lines, NotAssessed
 from cfguard._audit.search import MOST_TARGETS, search
@@ -30,7 +30,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     shown += ["auc_before", "auc", "on_frontier", "recommended"]
     yield Exhibit("alternatives", "Every candidate that was tried", tried[shown], percent=True)
 
-    better = gaps.less_discriminatory(context, tried[tried["recommended"]])
+    better = gaps.less_discriminatory(context, tried[tried["recommended"]], at_least=0)
     for row in better.itertuples():
         yield gaps.finding(
             context,
@@ -40,17 +40,19 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             "Validate and adopt it (it is in report.alternatives), or record why it won't do.",
         )
     for _, rows in tried[~tried["attribute"].isin(better["attribute"])].groupby("attribute"):
-        nearest = pd.concat([rows[rows["runner_up"]], rows[rows["recommended"]], rows])
+        nearest = pd.concat(
+            [rows[rows[pick]] for pick in ("recommended", "runner_up", "on_frontier")] + [rows]
+        )
         row = next(nearest.itertuples())
         yield gaps.finding(
             context,
             row,
             "info",
-            f"None of {count(len(rows), 'candidate')} was shown to close much of the gap and rank "
-            f"as well. For the trade-off: {row.model}",
+            f"None of {count(len(rows), 'candidate')} was shown to close a fifth of the gap and "
+            f"rank as well. The nearest, {row.model},",
             "Weigh the candidates in report.alternatives, and keep this search on record.",
         )
-    if why := candidates.why_no_reductions(context):
+    if why := reductions.why_not(context):
         yield Finding("info", f"The search left out fairlearn's reductions, because {why}.")
     for left in [each for each in gaps.worst_off(context) if each.is_real][MOST_TARGETS:]:
         yield Finding(
@@ -68,6 +70,9 @@ def _frontier(context: AuditContext, tried: pd.DataFrame) -> Exhibit:
         model=gaps.AUDITED, kind=gaps.AUDITED, gap=own["gap_before"], auc=own["auc_before"]
     )
     others = tried.assign(kind=np.where(tried["on_frontier"], "frontier", OTHERS))
+    # A candidate that ranks worse than all that matter would only squeeze the plot.
+    floor = pd.concat([own, others[others["on_frontier"]]]).groupby("attribute")["auc"].min()
+    others = others[others["auc"] >= others["attribute"].map(floor) - gaps.AUC_MARGIN]
     others = others.sort_values(["on_frontier", "gap"], ascending=[False, True], kind="stable")
     points = pd.concat([others[others["on_frontier"]], own, others[~others["on_frontier"]]])
     points = points.assign(gap_for=gaps.gap_for(points))[["gap_for", "model", "kind", "gap", "auc"]]

@@ -26,7 +26,9 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     below = table[table["value"] < floor].sort_values("p", kind="stable")
     named = pd.concat(
         [
-            below[is_single[below.index]].groupby("attribute").head(contrasts.MOST_GROUPS_NAMED),
+            below[is_single[below.index]]
+            .groupby(["attribute", "is_real"])
+            .head(contrasts.MOST_GROUPS_NAMED),
             below[~is_single[below.index] & below["is_real"]].groupby("attribute").head(2),
         ]
     )

@@ -70,6 +70,7 @@ def _within(
     inside = np.array([own, everyone_else(own)])[:, largest(groups)]
     outside = inside.sum(axis=2, keepdims=True) - inside
     is_tested = (np.minimum(inside[..., 0], outside[..., 0]) >= SMALL_GROUP).all(axis=0)
+    is_tested &= inside[..., 0].sum(axis=0) < len(rows) / 2  # most of the people are no slice
     group, level = np.nonzero(is_tested[:, :MOST_LEVELS])
     if not len(group):
         return pd.DataFrame()
