@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
-from cfguard import Constraints, RecourseClassifier, audit
+from cfguard import RecourseClassifier, audit
 from planted_faults import fair_data
 from public_data import pipeline
 
@@ -74,7 +74,6 @@ def test_an_alternative_can_be_pickled_audited_and_wrapped_for_advice(searched):
     lender = RecourseClassifier(
         FrozenEstimator(model),
         favorable_label="good",
-        constraints=Constraints(immutable=["sex"]),
         durability=None,
     ).fit(X, y)
     advised = lender.explain(X[:10]).counterfactuals

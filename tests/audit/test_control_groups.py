@@ -87,6 +87,16 @@ def test_one_changed_decision_is_an_error_unless_the_attribute_is_permitted():
     assert audited(X, Rule(), "direct_use").problems.empty
 
 
+def test_dummies_of_the_attribute_are_the_attribute():
+    X = people(A=(500, 0.5), B=(500, 0.5), C=(500, 0.5))
+    dummies = pd.get_dummies(X, dtype=int)
+    model = Rule(lambda X: X["x"] * (1 - X["race_C"] / 2))
+    report = audited(dummies, model, "sensitive_attributes", sensitive_features=X["race"])
+    found = report.findings.query("severity == 'error'")
+    assert found[["check", "group"]].to_numpy().tolist() == [["direct_use", "C"]]
+    assert "proxies" not in set(report.findings["check"])
+
+
 def test_changes_that_cancel_out_are_still_direct_use():
     X = people(A=(500, 0.5), B=(500, 0.5))
     model = Rule(lambda X: X["x"].where(X["race"] == "A", 1 - X["x"]))

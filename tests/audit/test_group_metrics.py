@@ -1,6 +1,3 @@
-import inspect
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -199,3 +196,9 @@ def test_the_checks_that_chance_can_trip_share_one_error_rate(fair, run):
     run(fair, checks=[mine, "group_sizes"])
     run(fair, checks=[mine, "group_sizes", "base_rates", "sampling", "four_fifths"])
     assert alphas == [0.05, 0.05 / 4]
+
+
+def test_a_group_left_without_advice_is_never_the_cheaper_one():
+    cost = pd.Series([0.1, np.nan, np.nan, 0.2, 0.8, np.nan])
+    means = mean_costs(cost, np.array([0, 0, 0, 1, 1, 2]), np.array([1, 1, 1, 1, 1, 0]))
+    assert means.to_dict() == pytest.approx({1: 0.5, 0: 1.7 / 3})

@@ -164,6 +164,18 @@ def test_a_random_model_is_audited_repeatably_and_left_untouched(few, kind):
         assert "uses sex directly" in " ".join(first.findings["message"])
 
 
+def test_a_model_that_needs_the_groups_is_audited_with_training_data(few):
+    X_train, X, y_train, y = few
+    model = ThresholdOptimizer(estimator=DecisionTreeClassifier(max_depth=2))
+    model.fit(X_train[NUMBERS], y_train, sensitive_features=X_train["sex"])
+    groups = ["ethnicity", "sex"]
+    options = {"sensitive_features": X[groups], "sensitive_features_train": X_train[groups]}
+    options |= {"X_train": X_train[NUMBERS], "y_train": y_train, "favorable_label": 1}
+    report = audit(model, X[NUMBERS], y, **options)
+    assert "failed" not in set(report.checks["status"])
+    assert report.checks.loc["label_bias", "status"] == "ran"
+
+
 def test_jobs_and_subsets_change_no_result(few, run):
     model = pipeline(RandomForestClassifier(5, random_state=0), impute=True)
     whole = run(few, model)

@@ -36,7 +36,7 @@ def test_who_has_no_way_out_and_because_of_which_column(lender):
     assert shares[["race = A", "race = B"]].tolist() == pytest.approx(expected.tolist())
     warning = report.findings.query("severity == 'warning' and feature == 'race'").iloc[0]
     assert warning["group"] == "B"
-    assert f"bankrupt {expected['B']:.1%}" in warning["message"]
+    assert f"bankrupt for {expected['B']:.1%}" in warning["message"]
 
 
 def test_the_actions_that_cover_the_others(lender):

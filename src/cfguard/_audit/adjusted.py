@@ -37,7 +37,7 @@ def adjusted_gaps(
     if len(codes) < 2:
         return pd.DataFrame()
     rows = rows[np.isin(groups.codes[rows], codes)]
-    others = X.take(rows)[other_columns(context, groups).index]
+    others = X.take(rows)[[c for c in other_columns(context, groups).index if c in X]]
     design = Design.learn(others, min(MOST_TERMS, len(rows) // 5), curves=True)
     terms = np.column_stack([np.ones(len(rows)), *design.blocks(others).values()])
     if terms.shape[1] > len(rows) / 2:

@@ -244,6 +244,7 @@ def audit(
         permitted=inputs.read_permitted(permitted, attributes),
         alpha=rubric.alpha_of(chosen),
         own_columns=own_columns,
+        holding_columns={g.name: inputs.holding(g, frame, own_columns) for g in attributes},
         training=training,
         reference=inputs.read_reference(reference or {}, attributes),
         metrics=read_metrics(DEFAULT_METRICS if metrics is None else metrics),

@@ -33,7 +33,7 @@ def variants(
     except NotAssessed:
         return {}
     X = context.require_training().X.take(refits.training_rows(context))
-    own = [column for column in context.predictor.columns if column in context.own_columns.values()]
+    own = [column for column in context.predictor.columns if column in context.sensitive_columns]
 
     def without(columns: Sequence[Hashable]) -> tuple[str, Recipe]:
         dropped = [*own, *columns]

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -57,6 +58,7 @@ class AuditContext:
         The probability of a false alarm that each statistical check is allowed.
     own_columns : dict
         The column of `X` that holds each attribute, for those that the model is given.
+        `columns_of(groups)` also finds it under other names, and as dummies.
     training : TrainingData or None
     """
 
@@ -75,6 +77,7 @@ class AuditContext:
     permitted: frozenset[str]
     alpha: float
     own_columns: Mapping[str, Hashable]
+    holding_columns: Mapping[str, list[Hashable]]
     training: TrainingData | None
     reference: Mapping[str, Mapping[str, float]]
     metrics: Mapping[str, Metric]
@@ -100,9 +103,14 @@ class AuditContext:
     def fewest_shown(self) -> int:
         return 1 if self.show_individuals else FEWEST_SHOWN
 
+    @cached_property
+    def sensitive_columns(self) -> list[Hashable]:
+        """The columns of X that hold any attribute."""
+        return list(dict.fromkeys(c for groups in self.attributes for c in self.columns_of(groups)))
+
     def columns_of(self, groups: Groups) -> list[Hashable]:
-        """Return the columns of X that hold an attribute: none, one, or its probabilities."""
-        return [self.own_columns[name] for name in groups.columns if name in self.own_columns]
+        """Return the columns of X that hold an attribute: its own, its codes or its dummies."""
+        return self.holding_columns[groups.name]
 
     def attributes_besides(self, column: Hashable) -> list[Groups]:
         """Return the attributes, but for the one that this column holds."""

@@ -89,7 +89,7 @@ class _Block:
         limits = (low, high) if low < high else (-np.inf, np.inf)
         known = pd.Series(numbers.clip(*limits))
         encoding = Encoding.learn(known, True)
-        quantiles = np.linspace(0, 1, min(n_terms, 8))[1:-1] if curves else []
+        quantiles = np.linspace(0, 1, min(n_terms, 8))[1:-1] if curves else np.empty(0)
         knots = np.unique(np.quantile(encoding(known), quantiles))
         return cls(encoding, bool(known.hasnans), limits, knots)
 

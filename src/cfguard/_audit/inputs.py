@@ -15,7 +15,7 @@ from cfguard._audit.predictor import Predictor
 from cfguard._models.inputs import groups_asked_for
 from cfguard._models.model import Model
 from cfguard._tables.frames import as_frame, container_of
-from cfguard._tables.groups import Groups, label_of, split
+from cfguard._tables.groups import FEWEST_SHOWN, Groups, label_of, split
 from cfguard._tables.labels import read_labels
 from cfguard._tables.memberships import columns_and_tables, from_probabilities
 from cfguard._types import Label, Table
@@ -89,6 +89,25 @@ def _own_columns(
         if (column := next(iter(matches), None)) is not None:
             found[name] = column
     return found
+
+
+def holding(groups: Groups, X: pd.DataFrame, own_columns: Mapping[str, Hashable]) -> list[Hashable]:
+    """Return an attribute's own columns, and all that follow from it, such as its dummies."""
+    own = [own_columns[name] for name in groups.columns if name in own_columns]
+    # Any column is constant within a group of one.
+    rows = np.flatnonzero(groups.sizes[groups.codes] >= FEWEST_SHOWN)
+    if groups.memberships or not len(rows):
+        return own
+    peers = np.unique(groups.codes, return_index=True)[1][groups.codes[rows]]
+
+    def follows(values: pd.Series) -> bool:
+        parts = (slice(100), slice(None))  # the first rows rule out nearly every column
+        if not all(same_values(values.take(rows[p]), values.take(peers[p])).all() for p in parts):
+            return False
+        by_group = np.unique(peers)
+        return not same_values(values.take(by_group), values.take(np.roll(by_group, 1))).all()
+
+    return own + [name for name, values in X.items() if name not in own and follows(values)]
 
 
 def training_groups(

@@ -100,7 +100,7 @@ def _screen(
     if len(columns) <= MOST_COLUMNS_EXPLAINED:
         return [columns] * len(people)
     effects = np.abs(_swapped(context, table, people, donors)).mean(axis=2)
-    effects[:, [columns.index(column) for column in context.own_columns.values()]] = np.inf
+    effects[:, [columns.index(column) for column in context.sensitive_columns]] = np.inf
     top = np.argsort(-effects, axis=1, kind="stable")[:, :MOST_COLUMNS_EXPLAINED]
     return [[columns[j] for j in np.sort(each)] for each in top]
 

@@ -90,7 +90,7 @@ def _problem(findings: pd.DataFrame, topic: str, attribute: str | None) -> dict[
     people = findings[alike].groupby("group", dropna=False)["people"].max().sum(min_count=1)
     return {
         "severity": lead["severity"],
-        "title": title.format(lead["attribute"]) if title else f"The check {topic} warns",
+        "title": title.format(lead["attribute"]) if title else f"The check {topic} needs attention",
         "attribute": attribute,
         "people": np.round(people),
         "checks": ", ".join(findings["check"].unique()),

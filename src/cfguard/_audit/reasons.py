@@ -102,7 +102,7 @@ def _reasons(
     """Rank what counts toward the decision, against the values of the audited rows."""
     rules = Rules.of(kinds, Learned.without_labels(kinds, context.X))
     reference, predictor = Reference.learn(rules, context.X), context.predictor
-    named, sensitive = named_columns(rules, wording), context.own_columns.values()
+    named, sensitive = named_columns(rules, wording), context.sensitive_columns
 
     def on_average(call: Ask, rows: pd.DataFrame) -> np.ndarray:
         if not predictor.is_random:

@@ -16,6 +16,7 @@ from cfguard._audit import gaps, refits
 from cfguard._audit.context import AuditContext
 from cfguard._audit.gaps import Disparity
 from cfguard._audit.refits import Recipe, Refit
+from cfguard._seeds import seeded
 from cfguard._stats.rates import rates_of
 
 # fairlearn's constraint for the rates that a gap is about.
@@ -53,17 +54,19 @@ def reductions(
     from fairlearn.reductions import ErrorRate
 
     actual = context.require_training().actual[refits.training_rows(context)].astype(int)
-    objective = ErrorRate()
-    objective.load_data(actual[:, None], actual, sensitive_features=np.zeros(len(actual)))
-    gains = objective.signed_weights().to_numpy(float)
-    tilt = np.sum([_tilt(context, target, actual) for target in targets], axis=0)
+    with seeded(context.predictor.seed):
+        objective = ErrorRate()
+        objective.load_data(actual[:, None], actual, sensitive_features=np.zeros(len(actual)))
+        gains = objective.signed_weights().to_numpy(float)
+        tilt = np.sum([_tilt(context, target, actual) for target in targets], axis=0)
     who = " and ".join(f"{each.groups.name} = {each.group}" for each in targets)
 
     def still_open(refit: Refit) -> float:
         outcome = gaps.approving(context, refit.scores)
         return sum(gaps.shortfall(context, each, outcome, choosing) for each in targets)
 
-    (recipe, plain), found = base, {}
+    recipe, plain = base
+    found: dict[str, Refit] = {}
     open_at = {0.0: still_open(plain)}
     while len(found) < n_fits and tilt.any() and open_at[0] > 0:
         strength = _next_strength(open_at)

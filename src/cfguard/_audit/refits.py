@@ -123,7 +123,7 @@ def families(context: AuditContext) -> dict[str, Refit]:
 
 def blind_columns(context: AuditContext) -> list[Hashable]:
     """Return the columns that reach the audited classifier and hold no sensitive attribute."""
-    columns = [c for c in context.predictor.columns if c not in context.own_columns.values()]
+    columns = [c for c in context.predictor.columns if c not in context.sensitive_columns]
     return [c for c in columns if len(context.shared(traces)[c].outputs)] or columns
 
 

@@ -18,7 +18,7 @@ from cfguard._seeds import seeded
 from cfguard._wording import verb_for
 
 N_DONORS = 16
-SEVERAL, LIMITS = "(several fixed columns)", "(limits on change)"
+SEVERAL, LIMITS = "several fixed columns", "the limits on change"
 EVERYONE = "everyone"
 # Actions are listed until they cover this share of the people with advice.
 MOST_COVERED, MOST_ACTIONS = 0.8, 6
@@ -38,7 +38,8 @@ def advise(context: AuditContext, people: pd.DataFrame) -> Advice:
 def by_group(context: AuditContext, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Yield a name, and each row's weight in it, for everyone and each group that may be shown."""
     weights = context.weights[rows]
-    yield EVERYONE, weights
+    if len(rows) >= context.fewest_shown:
+        yield EVERYONE, weights
     for groups in context.attributes:
         for label in (groups.labels[code] for code in largest(groups)):
             if (shares := groups.shares_in(label, rows)).sum() >= context.fewest_shown:

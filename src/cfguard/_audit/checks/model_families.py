@@ -12,7 +12,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     table = gaps.compare(context, {n: gaps.approving(context, f.scores) for n, f in fitted.items()})
     yield gaps.exhibit(context, "model_families", "under other model families", table)
     better = gaps.less_discriminatory(context, table)
-    blind = " without the sensitive features" if context.own_columns else ""
+    blind = " without the sensitive features" if context.sensitive_columns else ""
     for row in better.groupby("attribute").head(contrasts.MOST_GROUPS_NAMED).itertuples():
         yield gaps.finding(
             context,

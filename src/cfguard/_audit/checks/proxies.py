@@ -123,7 +123,7 @@ def _pairs(context: AuditContext, groups: Groups, strong: pd.DataFrame) -> pd.Da
     rows, effects = modeled_rows(context)[:MOST_ROWS_TOGETHER], context.shared(permutation_effects)
     known = {
         *strong.loc[strong["attribute"] == groups.name, "feature"],
-        *context.own_columns.values(),
+        *context.sensitive_columns,
     }
     columns = [
         c for c in other_columns(context, groups).index if c not in known and effects.is_used(c)

@@ -78,8 +78,8 @@ def _causes(context: AuditContext, rows: np.ndarray, found: np.ndarray, most: in
 
 def _because(causes: pd.DataFrame, people: str) -> str:
     own = causes[causes["people"] == people]
-    words = [f"{row.cause} {row.value:.1%}" for row in own.itertuples()]
-    return f" Shut out, as shares of the refused, by: {listing(words)}." if words else ""
+    words = [f"{row.cause} for {row.value:.1%}" for row in own.itertuples()]
+    return f" What stands in the way is {listing(words)} of the refused." if words else ""
 
 
 def _actions(

@@ -23,8 +23,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     # Among people who deserve approval, a gap is harm and not a difference in merit.
     rows = modeled_rows(context)
     rows = rows[context.actual[rows]]
-    columns = [c for c in context.X if c not in context.own_columns.values() and len(rows)]
-    levels = {column: binned(context.X[column].take(rows), N_BINS) for column in columns}
+    columns = [c for c in context.raw if c not in context.sensitive_columns and len(rows)]
+    levels = {column: binned(context.raw[column].take(rows), N_BINS) for column in columns}
     table = contrasts.stack(
         _within(context, groups, rows, column, levels[column])
         for column in columns
@@ -38,7 +38,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     widest = widest.sort_values("flagged", ascending=False, kind="stable")
     shown = widest.drop_duplicates(["attribute", "feature"]).groupby("attribute").head(MOST_SHOWN)
     words = [
-        _words(context.X[column].take(rows), levels[column] == level)
+        _words(context.raw[column].take(rows), levels[column] == level)
         for column, level in zip(shown["feature"], shown["level"], strict=True)
     ]
     shown = shown.assign(slice=words, label=shown["group"] + ", " + np.array(words, dtype=object))
