@@ -15,6 +15,7 @@ from cfguard._audit import candidates, gaps, reductions, refits
 from cfguard._audit.alternative import Alternative
 from cfguard._audit.context import AuditContext
 from cfguard._audit.encoding import modeled_rows
+from cfguard._audit.findings import NotAssessed
 from cfguard._audit.gaps import Disparity, Outcome
 from cfguard._audit.refits import Recipe, Refit
 
@@ -33,9 +34,9 @@ COLUMNS = [
 class Search:
     """What was tried: rows as from `gaps.compare`, for each candidate and each gap searched on.
 
-    The half that chooses adds these. `is_narrower`; `on_frontier`, if no other is both narrower
-    and ranks better; `recommended` for the narrowest that ranks as well as the audited model and
-    widens no other gap; and `runner_up` for the best-ranking one that halves the gap.
+    The choosing half adds four flags: `is_narrower` than the audited model; `on_frontier`, if no
+    other is both narrower and ranks better; `recommended`, for the narrowest that ranks as well and
+    widens no other gap; and `runner_up`, for the best-ranking one that halves the gap.
     """
 
     tried: pd.DataFrame
@@ -61,10 +62,10 @@ def search(context: AuditContext) -> Search | None:
         if (cutoff := _equal_cutoff(context, refit.scores)) is not None:
             models[name] = Alternative(name, cutoff, refit.scorer, schema, labels)
             outcomes[name] = Outcome(refit.scores >= cutoff, refit.scores)
+    if not outcomes:
+        raise NotAssessed("No candidate's scores can be cut to approve as many as the model does.")
     chosen_on = gaps.compare(context, outcomes, part=choosing)
     tried = gaps.compare(context, outcomes, part=judging, among=targets)
-    if not outcomes:
-        return Search(tried, {})
     choices = pd.concat([_choose(context, chosen_on, each) for each in targets], ignore_index=True)
     return Search(tried.join(choices), models)
 
@@ -79,9 +80,8 @@ def _reduced(
     """Fit reductions of the blind audited model, or of a family that ranks clearly better."""
     bases = dict(list(recipes.items())[:1]) | {name: Recipe(name) for name in refits.FAMILIES}
     outcomes = {n: gaps.approving(context, fitted[n].scores) for n in bases if n in fitted}
-    aucs = gaps.compare(context, outcomes, part=choosing, among=targets[:1]).set_index("model")[
-        "auc"
-    ]
+    table = gaps.compare(context, outcomes, part=choosing, among=targets[:1])
+    aucs = table.set_index("model")["auc"].copy()
     aucs[aucs.index.isin(list(refits.FAMILIES))] -= gaps.AUC_MARGIN
     aims = [targets, *([each] for each in targets if len(targets) > 1)]
     n_fits = FITS_FOR_ONE if len(aims) == 1 else FITS_FOR_EACH
@@ -124,7 +124,7 @@ def _choose(context: AuditContext, table: pd.DataFrame, target: Disparity) -> pd
 
 def alternatives_of(found: Search | None) -> pd.DataFrame:
     """List the candidates with a narrower gap, the recommended and the frontier first."""
-    if found is None or found.tried.empty:
+    if found is None:
         return pd.DataFrame(columns=COLUMNS)
     names = {"model": "description", "gap_before": "audited_gap", "auc_before": "audited_auc"}
     table = found.tried[found.tried["is_narrower"]].rename(columns=names)

@@ -89,25 +89,22 @@ def common_actions(context: AuditContext, advice: Advice, rows: np.ndarray) -> p
     The advice is for these `rows` of X.
     """
     changes = advice.to_frame().query("not follows")
-    verbs = [verb_for(*pair) for pair in zip(changes["current"], changes["advised"], strict=True)]
-    changes = changes.assign(
-        action=[f"{v} {c}" for v, c in zip(verbs, changes["feature"], strict=True)]
-    )
-    asked = (
-        pd.crosstab(changes.index, changes["action"]).reindex(rows[advice.found], fill_value=0) > 0
-    )
+    verbs = np.array(list(map(verb_for, changes["current"], changes["advised"])), dtype=object)
+    changes = changes.assign(action=verbs + " " + changes["feature"].astype(str).to_numpy(object))
+    asked = pd.crosstab(changes.index, changes["action"]).gt(0)
+    asked = asked.reindex(rows[advice.found], fill_value=False)
     asked = asked[asked.sum().sort_values(ascending=False, kind="stable").index]
     # A person is covered from the last of their actions on.
     covered = asked.cumsum(axis=1).eq(asked.sum(axis=1), axis=0)
     n_listed = min(int((covered.mean() < MOST_COVERED).sum()) + 1, MOST_ACTIONS)
-    amounts = changes[[verb != "change" for verb in verbs]]
+    amounts = changes[verbs != "change"]
     sizes = (amounts["advised"] - amounts["current"]).abs().astype(float).groupby(amounts["action"])
     typical = sizes.median()[sizes.size() >= context.fewest_shown]
+    words = {action: f"{action} (typically by {rounded(by)})" for action, by in typical.items()}
     records: list[dict[str, Any]] = [
         {
             "people": name,
-            "action": action
-            + (f" (typically by {rounded(typical[action])})" if action in typical else ""),
+            "action": words.get(action, action),
             "asked": np.average(asked[action], weights=weights),
             "value": np.average(covered[action], weights=weights),
         }

@@ -7,7 +7,7 @@ import pandas as pd
 
 from cfguard._audit import gaps, reductions, refits
 from cfguard._audit.context import AuditContext
-from cfguard._audit.findings import Check, Exhibit, Finding, Lines, NotAssessed
+from cfguard._audit.findings import Check, Exhibit, Finding, Lines
 from cfguard._audit.search import MOST_TARGETS, search
 from cfguard._wording import count
 
@@ -23,8 +23,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             action="Lower tolerance to search on a smaller gap.",
         )
         return
-    if (tried := found.tried).empty:
-        raise NotAssessed("No candidate's scores can be cut to approve as many as the model does.")
+    tried = found.tried
     yield _frontier(context, tried)
     shown = ["attribute", "group", "control", "model", "gap_before", "gap", "approval_rate"]
     shown += ["auc_before", "auc", "on_frontier", "recommended"]

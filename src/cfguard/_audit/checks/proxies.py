@@ -121,13 +121,10 @@ def _pairs(context: AuditContext, groups: Groups, strong: pd.DataFrame) -> pd.Da
     also shows a small difference between two columns that vary widely together.
     """
     rows, effects = modeled_rows(context)[:MOST_ROWS_TOGETHER], context.shared(permutation_effects)
-    known = {
-        *strong.loc[strong["attribute"] == groups.name, "feature"],
-        *context.sensitive_columns,
-    }
-    columns = [
-        c for c in other_columns(context, groups).index if c not in known and effects.is_used(c)
-    ]
+    known = strong.loc[strong["attribute"] == groups.name, "feature"].tolist()
+    known += context.sensitive_columns
+    columns = [c for c in other_columns(context, groups).index if c not in known]
+    columns = [column for column in columns if effects.is_used(column)]
     X, inside = context.X.take(rows)[columns[:MOST_TOGETHER]], _members(groups, rows)[1]
     if X.shape[1] < 2 or not len(inside):
         return pd.DataFrame()
