@@ -31,6 +31,11 @@ def timed(label, function, *args, **options):
     return result
 
 
+def whole_audit(model, X_train, X, y_train, y, attributes):
+    options = {"sensitive_features": attributes, "favorable_label": 1}
+    return audit(model, X, y, X_train=X_train, y_train=y_train, **options)
+
+
 def in_plain_fits():
     """Audit 10,000 rows with 10,000 to train on. The gaps by race and sex both start a search."""
     data = public_data.load("adult")
@@ -43,12 +48,13 @@ def in_plain_fits():
         fit = time.process_time() - start
         report = timed(
             f"audit of {kind}; a plain fit takes {fit:.2f}, so the limit is {40 * fit + 5:.1f}",
-            audit,
-            *(model, X, y),
-            sensitive_features=["race", "sex"],
-            favorable_label=1,
-            X_train=X_train,
-            y_train=y_train,
+            whole_audit,
+            model,
+            X_train,
+            X,
+            y_train,
+            y,
+            ["race", "sex"],
         )
         assert len(report.alternatives)
 
@@ -60,12 +66,13 @@ def against_fairlearn():
     shared = {"y_true": y, "y_pred": model.predict(X), "sensitive_features": X[["race", "sex"]]}
     report = timed(
         "audit, with refits (first call, with its imports)",
-        audit,
-        *(model, X, y),
-        sensitive_features=["race", "sex"],
-        favorable_label=1,
-        X_train=X_train,
-        y_train=y_train,
+        whole_audit,
+        model,
+        X_train,
+        X,
+        y_train,
+        y,
+        ["race", "sex"],
     )
     timed("to_html", report.to_html)
     timed("explain, one applicant", report.explain, X.index[0])
@@ -94,12 +101,13 @@ def at_scale():
         model = public_data.pipeline("lr", impute=True).fit(X_train, y_train)
         timed(
             f"{n_rows:,} rows, {X.shape[1]:,} columns, {n_groups} by 2 groups",
-            audit,
-            *(model, X, y),
-            sensitive_features=["ethnicity", "sex"],
-            favorable_label=1,
-            X_train=X_train,
-            y_train=y_train,
+            whole_audit,
+            model,
+            X_train,
+            X,
+            y_train,
+            y,
+            ["ethnicity", "sex"],
         )
 
 

@@ -76,7 +76,7 @@ def disparities(context: AuditContext) -> list[Disparity]:
     )
     table = table[table["p"].notna() & (table["n"] >= SMALL_GROUP)]
     if table.empty:
-        raise NotAssessed(f"It needs two groups of {SMALL_GROUP} rows or more.")
+        raise NotAssessed(f"It needs two groups with {SMALL_GROUP} rows that gap_metric counts.")
     gap = -table["value"] * table["rate"].map(better_side)
     distinct = table.drop_duplicates(["attribute", "group", "control", "rate"])
     is_real = (gap >= context.tolerance) & (table["p"] <= context.alpha / len(distinct))
