@@ -105,14 +105,16 @@ def _screen(
     return [[columns[j] for j in np.sort(each)] for each in top]
 
 
-def swap_effects(context: AuditContext, people: pd.DataFrame) -> pd.DataFrame:
+def swap_effects(
+    context: AuditContext, people: pd.DataFrame, columns: list[Hashable]
+) -> pd.DataFrame:
     """Measure how much each of a person's values adds to their score, with all others kept."""
     background = context.X.take(context.sample(2000))
     table = pd.concat([background, people], ignore_index=True)
-    orders = {column: _in_order(values) for column, values in background.items()}
+    orders = {column: _in_order(background[column]) for column in columns}
     donors = _donors(orders, 16, context.rng("swaps"))
     moved = _swapped(context, table, range(len(background), len(table)), donors)
-    return pd.DataFrame(moved.mean(axis=2), columns=people.columns)
+    return pd.DataFrame(moved.mean(axis=2), columns=columns)
 
 
 def _swapped(

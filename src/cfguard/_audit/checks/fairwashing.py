@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 import pandas as pd
 
 from cfguard._audit import contrasts, local
+from cfguard._audit.adjusted import other_columns
 from cfguard._audit.checks.local_explanations import explained
 from cfguard._audit.checks.similar_people import gaps_among_similar
 from cfguard._audit.context import AuditContext
@@ -22,9 +23,11 @@ def run(context: AuditContext) -> Iterator[Finding]:
     found = contrasts.confirmed(table, context.alpha, context.tolerance, sign=-1)
     for groups in inputs:
         for row in found[found["attribute"] == groups.name].head(1).itertuples():
-            people, columns = context.shared(explained), context.columns_of(groups)
-            stated = _share(people.weights, columns)
-            measured = _share(local.swap_effects(context, context.X.take(people.rows)), columns)
+            people, own = context.shared(explained), context.columns_of(groups)
+            important = {*own, *other_columns(context, groups).index}
+            columns = [column for column in context.X if column in important]
+            effects = local.swap_effects(context, context.X.take(people.rows), columns)
+            stated, measured = _share(people.weights[columns], own), _share(effects, own)
             if stated < UNDERSTATED * measured:
                 yield contrasts.finding(
                     row,

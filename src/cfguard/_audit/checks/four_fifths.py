@@ -11,39 +11,35 @@ from cfguard._stats.intervals import share_ratio
 from cfguard._tables.groups import FEWEST_SHOWN
 
 FOUR_FIFTHS = 0.8
+MOST_INTERSECTIONS_NAMED = 2
+SHOWN = ["attribute", "group", "control", "n", "approved", "value", "low", "high", "flagged"]
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     table = contrasts.against_control(
         context, context.accepted, context.splits, of_shares=share_ratio
-    ).dropna(subset="value")
+    )
+    table = table.dropna(subset="value").copy()
     if table.empty:
         raise NotAssessed(f"It needs approvals, and two groups of {FEWEST_SHOWN} rows or more.")
     floor = context.min_ratio
     rule = "the four-fifths rule" if floor == FOUR_FIFTHS else f"the least ratio of {floor:g}"
-    table = table.assign(is_real=contrasts.beyond_chance(table, context.alpha))
+    table["approved"] = table["in_group"]
+    table["is_real"] = contrasts.beyond_chance(table, context.alpha)
+    table["flagged"] = table["is_real"] & (table["value"] < floor)
     is_single = table["attribute"].isin([groups.name for groups in context.attributes])
-    below = table[table["value"] < floor].sort_values("p", kind="stable")
-    named = pd.concat(
-        [
-            below[is_single[below.index]]
-            .groupby(["attribute", "is_real"])
-            .head(contrasts.MOST_GROUPS_NAMED),
-            below[~is_single[below.index] & below["is_real"]].groupby("attribute").head(2),
-        ]
-    )
-    table = table.assign(
-        approved=table["in_group"], flagged=table["is_real"] & (table["value"] < floor)
-    )
-    shown = table[
-        ["attribute", "group", "control", "n", "approved", "value", "low", "high", "flagged"]
-    ]
+    shown = table[SHOWN]
     plot, title = Dots("group", "attribute", floor), "Approvals as a share of the control group's"
     yield Exhibit("four_fifths", f"{title} (the line is {floor:.0%})", shown[is_single], plot, True)
     title += ", in intersections"
     yield Exhibit("four_fifths_intersections", title, shown[~is_single], plot, percent=True)
 
-    for row in named.itertuples():
+    surest = table.sort_values("p", kind="stable").index
+    singles, joint = (table.loc[surest][side[surest]] for side in (is_single, ~is_single))
+    singles = singles[singles["value"] < floor].groupby(["attribute", "is_real"])
+    joint = joint[joint["flagged"]].groupby("attribute")
+    named = [singles.head(contrasts.MOST_GROUPS_NAMED), joint.head(MOST_INTERSECTIONS_NAMED)]
+    for row in pd.concat(named).itertuples():
         yield contrasts.finding(
             row,
             ("error" if row.high < floor else "warning") if row.is_real else "info",

@@ -26,11 +26,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             (trained,) = telling.best_auc(training.X[best.feature].take(rows), actual[None])
             name = f"{best.feature} alone, in the training data"
             records.append({"ranking": name} | telling.with_interval(trained, actual))
-    table = (
-        pd.DataFrame(records)
-        .drop(columns="p")
-        .astype(dict.fromkeys(["value", "low", "high"], float))
-    )
+    table = pd.DataFrame(records).drop(columns="p")
+    table = table.astype(dict.fromkeys(["value", "low", "high"], float))
     title = "How well the outcome is ranked (AUC; 0.5 is chance)"
     yield Exhibit("ranking", title, table, Dots("ranking", reference=0.5))
 
