@@ -290,11 +290,7 @@ CASES = {
     "a better-off (missing) group": Case(better_off_missing, ["four_fifths"], spares_both_sexes),
     "a harmed slice": named_by(harmed_slice, "slices", group="B", feature="self_employed"),
     "postal codes as integers": named_by(postal_codes, "proxies", feature="zip"),
-    "a proxy of two columns": Case(
-        pair_of_columns,
-        ["proxies"],
-        lambda report: raised(report, "proxies")["feature"].isin(["u & v", "v & u"]).any(),
-    ),
+    "a proxy of two columns": named_by(pair_of_columns, "proxies", feature="u & v"),
     "a leak of the target": named_by(target_leak, "leakage", feature="collections"),
     "biased training labels": named_by(biased_training_labels, "label_bias", group="B"),
     "random labels": named_by(random_labels, "ranking"),

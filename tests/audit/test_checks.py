@@ -130,14 +130,14 @@ def test_columns_that_are_a_proxy_only_together(fair, run, raised):
     split = changed(fair, a=lambda X, y, rng: rng.random(len(X)) < 0.5)
     split = changed(split, b=lambda X, y, rng: X["a"] ^ (X["sex"] == "male"))
     ((check, feature, _),) = raised(run(split, checks="proxies"))
-    assert (check, set(feature.split(" & "))) == ("proxies", {"a", "b"})
+    assert (check, feature) == ("proxies", "a & b")
 
 
 def test_a_small_difference_between_two_amounts_is_a_proxy(fair, run, raised):
     split = changed(fair, a=lambda X, y, rng: 30 * rng.normal(size=len(X)))
     split = changed(split, b=lambda X, y, rng: X["a"] + (X["sex"] == "male") + rng.random(len(X)))
     ((_, feature, _),) = raised(run(split, checks="proxies"))
-    assert set(feature.split(" & ")) == {"a", "b"}
+    assert feature == "a & b"
 
 
 def test_a_column_that_settles_half_of_the_bad_outcomes_is_a_leak(fair, run, raised):

@@ -124,8 +124,9 @@ def _pairs(context: AuditContext, groups: Groups, strong: pd.DataFrame) -> pd.Da
     known = strong.loc[strong["attribute"] == groups.name, "feature"].tolist()
     known += context.sensitive_columns
     columns = [c for c in other_columns(context, groups).index if c not in known]
-    columns = [column for column in columns if effects.is_used(column)]
-    X, inside = context.X.take(rows)[columns[:MOST_TOGETHER]], _members(groups, rows)[1]
+    # By name, so that a pair is called the same in each audit.
+    columns = sorted(list(filter(effects.is_used, columns))[:MOST_TOGETHER], key=str)
+    X, inside = context.X.take(rows)[columns], _members(groups, rows)[1]
     if X.shape[1] < 2 or not len(inside):
         return pd.DataFrame()
     levels = {c: binned(values, PAIR_BINS).clip(max=MOST_PAIR_LEVELS) for c, values in X.items()}
