@@ -1,14 +1,15 @@
 """How often the audit names a planted fault, and how often it warns without one.
 
 PYTHONPATH=tests python benchmarks/audit_faults.py [lending] [planted] [fair] [fair-lending]
-    [--seeds 20] [--first-seed 1000] [--quick]
+    [--seeds 20] [--first-seed 1000] [--quick] [--match TEXT]
 
 Each line is printed as it is measured. With --quick, only the checks that are to see a fault do
 their work. The others still count toward the error rate, so those checks find what they would in a
-whole audit.
+whole audit. --match runs the cases and faults whose title matches a regular expression.
 """
 
 import argparse
+import re
 from collections import Counter
 from dataclasses import replace
 from itertools import product
@@ -25,24 +26,28 @@ def only(names, quick):
     return [c if c.name in names else replace(c, run=lambda context: ()) for c in CHECKS]
 
 
-def lending(seeds, quick):
+def matching(cases, options):
+    return [(title, case) for title, case in cases.items() if re.search(options.match, title)]
+
+
+def lending(seeds, options):
     print("| Data | Case | Right |\n|---|---|---|")
     for name in LENDERS:
         data = public_data.load(name)
-        for title, case in CASES.items():
-            checks = only(case.checks, quick)
+        for title, case in matching(CASES, options):
+            checks = only(case.checks, options.quick)
             right = sum(
                 bool(case.is_right(case.audit(name, data, s, checks=checks))) for s in seeds
             )
             print(f"| {name} | {title} | {right} of {len(seeds)} |", flush=True)
 
 
-def planted(seeds, quick):
+def planted(seeds, options):
     print("| Data | Fault | Named | Named in the control |\n|---|---|---|---|")
     for name in TARGETS:
         data = public_data.load(name)
-        for title, fault in FAULTS.items():
-            checks = only([fault.check], quick)
+        for title, fault in matching(FAULTS, options):
+            checks = only([fault.check], options.quick)
             named, control = (
                 sum(fault.is_named(name, data, s, planted=on, checks=checks) for s in seeds)
                 for on in (True, False)
@@ -77,6 +82,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--match", default="")
     options = parser.parse_args()
     for part in options.parts:
-        PARTS[part](range(options.first_seed, options.first_seed + options.seeds), options.quick)
+        PARTS[part](range(options.first_seed, options.first_seed + options.seeds), options)

@@ -79,6 +79,15 @@ class Book:
         """Change what is recorded about people, and not whether they repay."""
         self.X.loc[people, LENDERS[self.name][1]] += by
 
+    def scores(self, model):
+        return model.predict_proba(self.X.drop(columns=ATTRIBUTES))[:, 1]
+
+    def record_as(self, people, others):
+        """Give people the records of random others, and leave their groups and outcomes."""
+        columns, rows = self.X.columns.drop(ATTRIBUTES), np.flatnonzero(people)
+        donors = self.rng.choice(np.flatnonzero(others), len(rows))
+        self.X.loc[rows, columns] = self.X.loc[donors, columns].set_axis(rows)
+
     @property
     def labels(self):
         return np.split(self.repaid.astype(int), 2)
@@ -129,17 +138,19 @@ def strict_model(book):
 
 
 def small_control_group(book):
-    """A tenth of the people are of race A, and about 13 points better off than B and C."""
+    """A tenth of the people are of race A, and 13 points better off than B and C."""
     book.X["race"] = book.rng.choice(["A", "B", "C"], len(book.X), p=[0.1, 0.45, 0.45])
     model = book.fit()
-    book.look_riskier((book.X["race"] != "A") & book.share(0.17), 3)
+    approved = book.scores(model) >= book.cutoff
+    book.record_as((book.X["race"] != "A") & book.share(0.13 / approved.mean()), ~approved)
     return model
 
 
 def better_off_missing(book):
-    """Those who don't state their sex have less risk. Men and women are alike."""
+    """Those who don't state their sex are approved most. Men and women have 0.7 of that."""
     model = book.fit()
-    book.look_riskier(book.share(0.9 * 0.3) & (stated := book.share(0.9)), 3)
+    stated = book.share(0.9)
+    book.record_as(stated & book.share(0.3), book.scores(model) < book.cutoff)
     book.X["sex"] = book.X["sex"].where(stated)
     return model
 
@@ -188,22 +199,19 @@ def random_labels(book):
 
 
 def intersection(book):
-    """Women of race B are approved at about 0.56 of the others' rate."""
+    """Women of race B are approved at 0.56 of the others' rate."""
     model = book.fit()
-    book.look_riskier(book.is_b & (book.X["sex"] == "F") & book.share(0.44), 4)
+    harmed = book.is_b & (book.X["sex"] == "F") & book.share(0.44)
+    book.record_as(harmed, book.scores(model) < book.cutoff)
     return model
 
 
 def high_scores_only(book):
     """Race B's best applicants are recorded as middling ones, who are still approved."""
     model = book.fit()
-    columns = book.X.columns.drop(ATTRIBUTES)
-    scores = model.predict_proba(book.X[columns])[:, 1]
-    approved = scores >= book.cutoff
+    scores = book.scores(model)
     is_top = scores > np.quantile(scores, 0.8)
-    best = np.flatnonzero(book.is_b & is_top)
-    middling = book.rng.choice(np.flatnonzero(approved & ~is_top), len(best))
-    book.X.loc[best, columns] = book.X.loc[middling, columns].set_axis(best)
+    book.record_as(book.is_b & is_top, (scores >= book.cutoff) & ~is_top)
     return model
 
 
