@@ -29,12 +29,7 @@ FAMILIES = {
         40, min_samples_leaf=10, max_samples=0.5, random_state=seed
     ),
     "gradient boosting": lambda seed: HistGradientBoostingClassifier(
-        max_iter=40,
-        learning_rate=0.15,
-        max_leaf_nodes=12,
-        l2_regularization=1,
-        max_bins=63,
-        random_state=seed,
+        max_iter=40, learning_rate=0.2, max_leaf_nodes=12, l2_regularization=1, random_state=seed
     ),
 }
 
