@@ -42,7 +42,7 @@ def test_the_recommended_model_closes_the_gap_on_fresh_rows_and_ranks_as_well(se
     model, _, _, report = searched
     best, (X, y) = report.alternatives.iloc[0], applicants(10_000, 2)
     assert best["recommended"]
-    assert gap(best["model"], X) < 0.05 < 0.2 < gap(model, X)
+    assert gap(best["model"], X) < gap(model, X) / 4
     assert best["gap"] == pytest.approx(gap(best["model"], X), abs=0.04)
     aucs = [roc_auc_score(y, each.predict_proba(X)[:, 1]) for each in (model, best["model"])]
     assert aucs[1] >= aucs[0]

@@ -56,7 +56,7 @@ class Disparity:
 
 
 def disparities(context: AuditContext) -> list[Disparity]:
-    """List the groups to compare models on: those with real gaps first, then by people harmed.
+    """List the groups to compare models on: those with real gaps first, the surest first.
 
     A gap to a small control group can be closed by refusing that group, which helps nobody. So the
     control is the largest group that may be one, wherever the gap to it is real too.
@@ -80,11 +80,10 @@ def disparities(context: AuditContext) -> list[Disparity]:
     gap = -table["value"] * table["rate"].map(better_side)
     distinct = table.drop_duplicates(["attribute", "group", "control", "rate"])
     is_real = (gap >= context.tolerance) & (table["p"] <= context.alpha / len(distinct))
-    table = table.assign(is_real=is_real, people=gap * table["n"])
-    table = table.assign(is_biggest=table["is_biggest"] & is_real)
-    table = table.sort_values(["is_real", "is_biggest", "people"], ascending=False, kind="stable")
+    table = table.assign(is_real=is_real, is_biggest=table["is_biggest"] & is_real, gap=gap)
+    table = table.sort_values(["is_real", "is_biggest", "gap"], ascending=False, kind="stable")
     table = table.drop_duplicates(["attribute", "group"])
-    table = table.sort_values(["is_real", "people"], ascending=False, kind="stable")
+    table = table.sort_values(["is_real", "p"], ascending=[False, True], kind="stable")
     by_name = {groups.name: groups for groups in context.attributes}
     return [
         Disparity(by_name[row.attribute], row.group, row.control, row.is_real, row.n)

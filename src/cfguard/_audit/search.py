@@ -24,6 +24,8 @@ MOST_TARGETS = 2
 FITS_FOR_ONE, FITS_FOR_EACH = 8, 4
 # A candidate whose scores tie so much that no cut-off comes this near in approvals is left out.
 APPROVAL_MARGIN = 0.01
+# The recommended candidate closes this much of what the narrowest acceptable one does.
+NEARLY = 0.8
 COLUMNS = [
     *("description", "attribute", "group", "control", "gap", "approval_rate", "auc"),
     *("audited_gap", "audited_auc", "on_frontier", "recommended", "model"),
@@ -35,8 +37,8 @@ class Search:
     """What was tried: rows as from `gaps.compare`, for each candidate and each gap searched on.
 
     The choosing half adds four flags: `is_narrower` than the audited model; `on_frontier`, if no
-    other is both narrower and ranks better; `recommended`, for the narrowest that ranks as well and
-    widens no other gap; and `runner_up`, for the best-ranking one that halves the gap.
+    other is both narrower and ranks better; `recommended`, for one that ranks as well and widens no
+    other gap; and `runner_up`, for the best-ranking one that halves the gap.
     """
 
     tried: pd.DataFrame
@@ -44,7 +46,7 @@ class Search:
 
 
 def search(context: AuditContext) -> Search | None:
-    """Search on the real gaps that harm the most people, one for each attribute, if any."""
+    """Search on the surest real gaps, one for each attribute, if any."""
     context.require_training()
     targets = [each for each in gaps.worst_off(context) if each.is_real][:MOST_TARGETS]
     if not targets:
@@ -115,7 +117,9 @@ def _choose(context: AuditContext, table: pd.DataFrame, target: Disparity) -> pd
     is_harmless = ~own["model"].isin(widened["model"])
     by_gap = own.sort_values(["gap", "auc"], ascending=[True, False], kind="stable")["auc"]
     on_frontier = is_narrower & (by_gap > by_gap.cummax().shift(fill_value=0))
-    best = own[is_narrower & is_harmless & gaps.ranks_as_well(own)].nsmallest(1, "gap")
+    acceptable = own[is_narrower & is_harmless & gaps.ranks_as_well(own)]
+    # The very narrowest tends to lie at the limit of AUC, and so beyond it on other rows.
+    best = acceptable[acceptable["value"] >= NEARLY * acceptable["value"].max()].nlargest(1, "auc")
     halving = own[is_harmless & (own["gap"] <= own["gap_before"] / 2)].nlargest(1, "auc")
     flags = {"is_narrower": is_narrower, "on_frontier": on_frontier}
     picks = {"recommended": best, "runner_up": halving}

@@ -56,7 +56,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     for left in [each for each in gaps.worst_off(context) if each.is_real][MOST_TARGETS:]:
         yield Finding(
             "info",
-            f"The search took the {MOST_TARGETS} gaps that harm the most people, and not that for "
+            f"The search took the {MOST_TARGETS} clearest gaps, and not that for "
             f"{left.groups.name} = {left.group}.",
             action=f"Audit by {left.groups.name} alone to search on it.",
             attribute=left.groups.name,
