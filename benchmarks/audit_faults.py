@@ -15,7 +15,7 @@ from dataclasses import replace
 from itertools import product
 
 import public_data
-from cfguard.auditing import CHECKS
+from cfguard._audit.checks import CHECKS
 from planted_faults import FAULTS, TARGETS, audit_fair_data
 from planted_lending import CASES, FAIR, LENDERS
 

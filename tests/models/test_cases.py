@@ -8,7 +8,7 @@ from fairlearn.metrics import demographic_parity_difference
 from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, KFold
@@ -305,3 +305,12 @@ def test_xgboost_takes_a_polars_categorical(committed):
     np.testing.assert_array_equal(model.explain(people).status != "already_favorable", refused)
     model.fit(*data(table=table, drift=0.3, random_state=2))
     assert model.retrain_report_.rate == 1
+
+
+def test_weights_reach_boosting_inside_a_threshold():
+    X, y = make_lending(300)
+    X, weights = X.select_dtypes("number"), 1.0 + 3 * (y == 0)
+    boosting = HistGradientBoostingClassifier(max_iter=5)
+    model = RecourseClassifier(FixedThresholdClassifier(boosting), favorable_label=1)
+    expected = clone(boosting).fit(X, y, sample_weight=weights).predict_proba(X)
+    np.testing.assert_allclose(model.fit(X, y, sample_weight=weights).predict_proba(X), expected)

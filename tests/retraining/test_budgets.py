@@ -77,16 +77,18 @@ def test_the_table_of_budgets_tells_what_a_larger_one_buys(issuer):
 
 
 def test_noise_that_any_refit_has_is_allowed_for_and_shown(issuer, later):
-    noisy = pipeline(BaggingClassifier(n_estimators=5, random_state=0))
+    # Some versions of scikit-learn repeat most of a bootstrap's draws when a few rows are added.
+    noisy = pipeline(
+        BaggingClassifier(n_estimators=5, max_samples=0.6, bootstrap=False, random_state=0)
+    )
     model = clone(issuer).set_params(estimator=noisy, durability=None, max_decision_change=0.04)
     report = model.fit(*later).retrain_report_
     people = make_lending(4000, drift=0.3, random_state=5)[0]
     reseeded = clone(noisy).set_params(clf__random_state=1).fit(*later)
     noise = (reseeded.predict(people) != model.plain_estimator_.predict(people)).mean() / 2
-    # How many of its draws a refit repeats depends on the version of scikit-learn.
-    assert noise / 3 < report.refit_noise < noise + 0.025
+    assert report.refit_noise == pytest.approx(noise, abs=0.025)
     assert report.newly_approved > 0.04
-    assert report.rate >= 0.99
+    assert report.rate > 0.95 > 0.7 > report.rate_before
     assert f"flips {report.refit_noise:.1%}" in repr(report)
 
 

@@ -14,7 +14,7 @@ from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Exhibit, Result
 from cfguard._audit.problems import gather
 from cfguard._audit.rubric import FALSE_ALARMS, findings_table, rubric_table
-from cfguard._models.inspection import identity
+from cfguard._models.identity import identify
 from cfguard._tables.hashing import row_hashes
 from cfguard._times import as_time
 from cfguard._values import as_python
@@ -81,7 +81,7 @@ def record_of(context: AuditContext, results: Sequence[Result]) -> Record:
 
 
 def _facts(context: AuditContext) -> dict[str, Any]:
-    kind, fingerprint = identity(context.predictor.model)
+    kind, fingerprint = identify(context.predictor.model.estimator)
     return {
         "date": as_time().date().isoformat(),
         "model": kind,

@@ -329,7 +329,8 @@ class Gate:
 def _release(model: Classifier | None) -> Release:
     release = Release(date=f"{as_time():%Y-%m-%d}")
     if model is not None:
-        release["model"], release["fingerprint"] = identify(model)
+        name, fingerprint = identify(model)
+        release["model"], release["fingerprint"] = name, fingerprint[:12]
     return release
 
 

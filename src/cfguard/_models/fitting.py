@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import PredefinedSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -163,7 +163,7 @@ def _weight_names(estimator: Any) -> list[str]:
 def _request_weights(model: Any) -> Any:
     """Have the classifiers and scorers in `model` ask for weights, and transformers decline."""
     for part in [model, *model.get_params(deep=True).values()]:
-        if isinstance(getattr(part, "scoring", None), str):
+        if getattr(part, "scoring", None) in get_scorer_names():  # boosting's "loss" is no scorer
             part.scoring = get_scorer(part.scoring).set_score_request(sample_weight=True)
         if hasattr(part, "set_fit_request") and has_fit_parameter(part, "sample_weight"):
             part.set_fit_request(sample_weight=is_classifier(part))

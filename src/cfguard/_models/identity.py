@@ -7,10 +7,10 @@ from cfguard._models.nesting import OwnWrapper, layers
 
 
 def identify(estimator: Any) -> tuple[str, str]:
-    """Return a model's name, as in "Pipeline(LogisticRegression)", and a short fingerprint."""
+    """Return a model's name, as in "Pipeline(LogisticRegression)", and its fingerprint."""
     *around, inner = (type(layer).__name__ for layer in layers(estimator))
     name = f"{around[0]}({inner})" if around else inner
     if isinstance(estimator, OwnWrapper):
-        return name, estimator.fingerprint_[:12]  # type: ignore[attr-defined]
+        return name, estimator.fingerprint_  # type: ignore[attr-defined]
     # A class of the user's own may hold its rule in its code.
-    return name, fingerprint([estimator, getattr(type(estimator), "predict", None)])[:12]
+    return name, fingerprint([estimator, getattr(type(estimator), "predict", None)])

@@ -1,4 +1,4 @@
-"""What an audit asks of a model besides predictions: its identity, weights and simpler settings."""
+"""What an audit asks of a model besides predictions: its weights and simpler settings."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,22 +7,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.svm import SVC, NuSVC
 
-from cfguard._models.fingerprint import fingerprint
 from cfguard._models.fitting import Training, fresh_copy
 from cfguard._models.model import Model, classes_of
-from cfguard._models.nesting import THRESHOLDERS, OwnWrapper
+from cfguard._models.nesting import THRESHOLDERS
 from cfguard._tables.labels import favorable_index
 from cfguard._values import is_number
 
 SHALLOW = 3
-
-
-def identity(model: Model) -> tuple[str, str]:
-    """Return the kind of model in words, and its fingerprint: a wrapper's as in its ledger."""
-    outer: Any = model.estimator
-    kinds = dict.fromkeys(type(each).__name__ for each in (model.inner_parts.classifier, outer))
-    is_wrapper = isinstance(outer, OwnWrapper)
-    return " in a ".join(kinds), outer.fingerprint_ if is_wrapper else fingerprint(outer)
 
 
 def coefficients(model: Model, favorable_label: Any) -> np.ndarray | None:

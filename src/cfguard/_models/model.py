@@ -14,7 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from cfguard._models.fitting import Training, with_seed
+from cfguard._models.fitting import with_seed
 from cfguard._models.inputs import feature_names, groups_asked_for, predict_parameters
 from cfguard._models.nesting import (
     OwnWrapper,
@@ -71,14 +71,6 @@ class Model:
     def unfitted(self, seed: int) -> Any:
         """Return an estimator that learns as this one did, with each of its seeds set."""
         return with_seed(thawed(self.estimator), seed)
-
-    def refitted(self, unfitted: Any, X: Any, y: Any) -> "Model":
-        """Fit a copy of an estimator on these columns, to decide by any wrapper's threshold."""
-        with self.explaining_what_is_missing(X):
-            fitted = Training(unfitted, self.present(X), y).fit()
-        rule = self.parts.thresholder
-        threshold = rule if isinstance(rule, Threshold) else None
-        return Model(fitted, self.schema, classes_of(fitted), threshold)
 
     @cached_property
     def parts(self) -> ModelParts:
