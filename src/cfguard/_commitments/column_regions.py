@@ -74,10 +74,8 @@ class ColumnRegions:
         low, high = self.each("low"), self.each("high")
         if self.own_range is None or self.kind.follows:
             return low, high
-        own_low, own_high = self.own_range
-        return np.where(np.isnan(own_low), low, own_low), np.where(
-            np.isnan(own_high), high, own_high
-        )
+        least, most = self.own_range
+        return np.where(np.isnan(least), low, least), np.where(np.isnan(most), high, most)
 
     @cached_property
     def real_range(self) -> Interval:

@@ -92,11 +92,8 @@ class Regions:
         """The intervals that relations narrow."""
         narrowed: dict[Hashable, Interval] = {}
         for cap in self.coverages[0].caps:
-            column, limit, binds = (
-                self.columns[cap.column],
-                self.columns[cap.limit],
-                self._binds(cap),
-            )
+            column, limit = self.columns[cap.column], self.columns[cap.limit]
+            binds = self._binds(cap)
             low, high = narrowed.get(cap.column, column.interval)
             high = np.where(binds, np.minimum(high, cap.times * limit.new), high)
             narrowed[cap.column] = low, high
@@ -148,10 +145,9 @@ class Regions:
                 hopeless[name] |= broken & self.columns[name].asked & counts[name]
         for group in rule.one_hot:
             n_set = np.nansum([as_floats(returned[name]) for name in group.columns], axis=0)
+            is_no_level = (n_set > 1) | (n_set < group.fewest)
             for name in group.columns:
-                hopeless[name] |= ((n_set > 1) | (n_set < group.fewest)) & ~same_values(
-                    self.after[name], returned[name]
-                )
+                hopeless[name] |= is_no_level & ~same_values(self.after[name], returned[name])
         return hopeless
 
     def _computed(self, ratio: Ratio, rows: pd.DataFrame) -> np.ndarray:
