@@ -17,6 +17,7 @@ from sklearn.preprocessing import (
 )
 
 from cfguard import audit
+from cfguard.datasets import make_lending
 from public_data import pipeline
 
 
@@ -245,3 +246,22 @@ def test_a_low_ratio_in_a_small_group_is_inconclusive(fair, raised):
     report = audit(model, X, y, sensitive_features=groups, favorable_label=1, checks="four_fifths")
     assert raised(report) == []
     assert "may fail" in report.findings["message"][0]
+
+
+@pytest.mark.parametrize("case", ["blanks", "corrected", "rare", "renamed", "scaled"])
+def test_direct_use_is_found_where_the_column_is_no_exact_copy(case):
+    X, y = make_lending(1000)
+    attribute, X = X["sex"].copy(), X[["income", "savings"]].assign(flag=1 * (X["sex"] == "male"))
+    if case == "blanks":
+        attribute[:30] = None
+    elif case == "corrected":
+        attribute[0] = "female" if attribute[0] == "male" else "male"
+    elif case == "rare":
+        attribute[:3], X["flag"] = "other", 1 * (X.index < 3)
+    else:
+        attribute = pd.Series(np.arange(1000) % 50 + 20, name="age")
+        X["flag"] = attribute if case == "renamed" else (attribute - 45) / 14
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, y)
+    model[-1].coef_[0, -1] = 0.5
+    options = {"sensitive_features": attribute, "favorable_label": 1, "checks": ["direct_use"]}
+    assert audit(model, X, y, **options).findings["severity"].tolist() == ["error"]

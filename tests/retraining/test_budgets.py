@@ -154,3 +154,12 @@ def test_a_lenders_cut_off_does_not_creep_over_three_months(load, tmp_path):
     assert model.retrain_report_.n_commitments > 500
     assert model.retrain_report_.rate > model.retrain_report_.rate_before
     assert max(flips(model, rows[18_000:])) < 0.02
+
+
+def test_the_report_weighs_classes_and_holds_no_value_of_the_holdout(issuer, later):
+    X, y = make_lending(300, random_state=3)
+    X["phone"], weights = 5_550_001_234 + 7919 * np.arange(300), 1 + 4 * (later[1] == 0)
+    report = clone(issuer).fit(*later, sample_weight=weights, holdout=(X, y)).retrain_report_
+    bands = " ".join(report.decisions_by("phone").index)
+    assert not any(str(number) in bands for number in X["phone"])
+    assert report.class_balance["plain"][1] == pytest.approx(np.average(later[1], weights=weights))

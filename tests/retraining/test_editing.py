@@ -10,7 +10,11 @@ import xgboost
 from catboost import CatBoostClassifier
 from optbinning import BinningProcess, Scorecard
 from sklearn.base import clone
-from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -128,6 +132,13 @@ def test_monotone_constraints_still_hold(estimator, retrain):
         grid = pd.concat([PEOPLE[:150].assign(**{name: value}) for value in values])
         chances = model.predict_proba(grid)[:, 1].reshape(len(values), -1)
         assert (sign * np.diff(chances, axis=0) >= -1e-6).all()
+
+
+def test_people_whose_votes_tie_at_the_cut_off_stay_accepted(retrain):
+    model = retrain(RandomForestClassifier(20, random_state=0))
+    before, after = (m.predict_proba(PEOPLE)[:, 1] for m in (model.plain_estimator_, model))
+    assert (before == 0.7).sum() > 30
+    assert (after[before >= 0.7] >= 0.7).all()
 
 
 def test_a_coefficient_that_the_penalty_removed_stays_removed(retrain):

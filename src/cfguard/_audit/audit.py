@@ -9,6 +9,7 @@ import pandas as pd
 
 from cfguard._applicant_wording import Wording
 from cfguard._audit import inputs, rubric, views
+from cfguard._audit.attribute_columns import holding
 from cfguard._audit.context import AuditContext, Explainer
 from cfguard._audit.controls import read_controls
 from cfguard._audit.findings import Result
@@ -244,7 +245,7 @@ def audit(
         permitted=inputs.read_permitted(permitted, attributes),
         alpha=rubric.alpha_of(chosen),
         own_columns=own_columns,
-        holding_columns={g.name: inputs.holding(g, frame, own_columns) for g in attributes},
+        holding_columns={g.name: holding(g, frame, own_columns) for g in attributes},
         training=training,
         reference=inputs.read_reference(reference or {}, attributes),
         metrics=read_metrics(DEFAULT_METRICS if metrics is None else metrics),

@@ -1,7 +1,7 @@
 """Reading and checking what `audit` is given, before any check runs."""
 
 import copy
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from cfguard._audit.attribute_columns import columns_by_attribute
 from cfguard._audit.context import TrainingData
 from cfguard._audit.controls import require_attributes
 from cfguard._audit.predictor import Predictor
 from cfguard._models.inputs import groups_asked_for
 from cfguard._models.model import Model
 from cfguard._tables.frames import as_frame, container_of
-from cfguard._tables.groups import FEWEST_SHOWN, Groups, label_of, split
+from cfguard._tables.groups import Groups, label_of, split
 from cfguard._tables.labels import read_labels
 from cfguard._tables.memberships import columns_and_tables, from_probabilities
 from cfguard._types import Label, Table
@@ -43,7 +44,7 @@ def prepare_model(
 ) -> tuple[Predictor, pd.DataFrame, dict[str, Hashable]]:
     """Return the model ready to call, its inputs, and the input that holds each attribute."""
     frame = model.require_schema().conform(X).reset_index(drop=True)
-    own_columns = _own_columns(columns, frame, named=container_of(X) != "numpy")
+    own_columns = columns_by_attribute(columns, frame, named=container_of(X) != "numpy")
     asked_for = groups_asked_for(model.estimator, columns)
     for name in asked_for:
         if name not in own_columns:
@@ -76,40 +77,6 @@ def own_copy(model: Any) -> Any:
         return model
 
 
-def _own_columns(
-    columns: Mapping[str, pd.Series], frame: pd.DataFrame, *, named: bool
-) -> dict[str, Hashable]:
-    """Find the column that holds each attribute: by name or, where there is none, by value."""
-    found: dict[str, Hashable] = {}
-    for name, values in columns.items():
-        if named and isinstance(values.name, str):
-            matches: Iterable[Hashable] = [values.name] if values.name in frame else []
-        else:
-            matches = (column for column in frame if same_values(values, frame[column]).all())
-        if (column := next(iter(matches), None)) is not None:
-            found[name] = column
-    return found
-
-
-def holding(groups: Groups, X: pd.DataFrame, own_columns: Mapping[str, Hashable]) -> list[Hashable]:
-    """Return an attribute's own columns, and all that follow from it, such as its dummies."""
-    own = [own_columns[name] for name in groups.columns if name in own_columns]
-    # Any column is constant within a group of one.
-    rows = np.flatnonzero(groups.sizes[groups.codes] >= FEWEST_SHOWN)
-    if groups.memberships or not len(rows):
-        return own
-    peers = np.unique(groups.codes, return_index=True)[1][groups.codes[rows]]
-
-    def follows(values: pd.Series) -> bool:
-        parts = (slice(100), slice(None))  # the first rows rule out nearly every column
-        if not all(same_values(values.take(rows[p]), values.take(peers[p])).all() for p in parts):
-            return False
-        by_group = np.unique(peers)
-        return not same_values(values.take(by_group), values.take(np.roll(by_group, 1))).all()
-
-    return own + [name for name, values in X.items() if name not in own and follows(values)]
-
-
 def training_groups(
     attributes: tuple[Groups, ...],
     columns: Mapping[str, pd.Series],
@@ -121,7 +88,7 @@ def training_groups(
         return ()
     if given is None:
         # An attribute that was derived from a column, as by pd.cut, can't be read from X_train.
-        held = _own_columns(columns, X, named=not isinstance(X.columns, pd.RangeIndex))
+        held = columns_by_attribute(columns, X, named=not isinstance(X.columns, pd.RangeIndex))
         given = {
             name: column
             for name, column in held.items()

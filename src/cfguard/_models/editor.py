@@ -15,6 +15,8 @@ from cfguard._models.weight_edit import WeightEdit
 from cfguard._models.weights import Weights, as_numbers, weights_of
 from cfguard._tables.labels import favorable_index
 
+TIED = 0.002  # of the rows
+
 
 @dataclass(frozen=True)
 class Editor:
@@ -53,7 +55,13 @@ class Editor:
         cutoff = float(scores[accepted].min())
         if scores[~accepted].max(initial=-np.inf) > cutoff + TOLERANCE * scores.std():
             return None
-        return replace(editor, cutoff=cutoff, real_features=features, real_margins=scores - cutoff)
+        margins = scores - cutoff
+        n_tied = np.sum(accepted & (margins <= TOLERANCE * scores.std()))
+        if weights is not None and weights.kind == "leaves" and n_tied > max(2, TIED * len(scores)):
+            # A forest's votes tie at the cut-off, where the least fall would refuse them all.
+            side: Any = {"low" if editor.sign > 0 else "high": weights.values}
+            editor = replace(editor, weights=replace(weights, **side))
+        return replace(editor, cutoff=cutoff, real_features=features, real_margins=margins)
 
     @property
     def edits(self) -> Literal["coefficients", "leaves", "further trees"]:

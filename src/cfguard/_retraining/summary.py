@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from cfguard._commitments.honoring import facts_of, people_of
+from cfguard._constraints.spread import Spread
 from cfguard._models.added_rows import Added
+from cfguard._models.fitting import Training
 from cfguard._retraining.applicants import Applicants
 from cfguard._retraining.report import COLUMNS, RetrainReport
 from cfguard._retraining.retraining import Attempt, Retraining
 from cfguard._tables.groups import FEWEST_SHOWN, MAX_GROUPS, split
-from cfguard._values import holds_numbers
+from cfguard._values import as_floats, holds_numbers
 
 
 def report_on(
@@ -40,7 +42,7 @@ def report_on(
         estimated_on=applicants.source,
         commitments=pd.concat(outcomes, axis=1)[COLUMNS],
         history=_history(run, kept),
-        class_balance=_class_balance(run.training.labels, kept.added),
+        class_balance=_class_balance(run.training, kept.added),
         _figures=pd.DataFrame({"plain": before, "retrained": after}),
         _groups=_decisions_by_group(kept, applicants, columns),
         _people=people[[name for name in people if name in groups]],
@@ -67,14 +69,24 @@ def _decisions_by_group(kept: Attempt, people: Applicants, names: list[Hashable]
     tables = []
     for name in names:
         if holds_numbers(values := people.X[name]) or values.nunique() < MAX_GROUPS:
-            table = kept.decisions.by(split(str(name), values)).assign(column=name)
+            table = kept.decisions.by(split(str(name), _impersonal(values))).assign(column=name)
             table["n"] //= people.copies
             tables.append(table[table["n"] >= FEWEST_SHOWN])
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
-def _class_balance(y: np.ndarray, added: Added | None) -> pd.DataFrame:
-    real = trained = pd.Series(y).value_counts().sort_index().rename_axis(None)
+def _impersonal(values: pd.Series) -> pd.Series:
+    """Round amounts down, so that the edge of a band is not one person's value."""
+    if not holds_numbers(values) or values.nunique() * FEWEST_SHOWN <= len(values):
+        return values
+    numbers = as_floats(values)
+    step = Spread.learn(numbers, ()).step
+    return pd.Series(np.floor(numbers / step) * step)
+
+
+def _class_balance(training: Training, added: Added | None) -> pd.DataFrame:
+    weights = pd.Series(training.weights / training.weights.mean())
+    real = trained = weights.groupby(training.labels).sum()
     if added and not added.rebalance:
         trained = real + np.array([added.weights[added.y == label].sum() for label in real.index])
     return pd.DataFrame({"plain": real / real.sum(), "retrained": trained / trained.sum()})

@@ -31,7 +31,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         if not context.columns_of(groups):
             yield Finding(
                 "info",
-                f"{groups.name} is not an input of the model, so it can't be used directly.",
+                f"No input of the model was found to hold {groups.name}.",
                 action="See the proxies, through which it may still count.",
                 attribute=groups.name,
             )
