@@ -17,3 +17,11 @@ def load():
     if not public_data.FOLDER.is_dir():
         pytest.skip("the public data sets are absent; set CFGUARD_DATA to their folder")
     return functools.cache(public_data.load)
+
+
+@pytest.fixture
+def pytester(pytester, monkeypatch):
+    """Write no bytecode, which goes stale if a file changes within a second and keeps its size."""
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    return pytester
