@@ -1,5 +1,6 @@
 """The baseline file: old ones stay readable, and damaged ones get a clear error."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -11,9 +12,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
 
 import gate_kit
-from cfguard import Ledger
+from cfguard import Ledger, RecourseClassifier
 from cfguard._gate.baseline import unpack_numbers, write_baseline
 from cfguard.gate import Gate, GateFileError
 from gate_kit import FAIR, Approves, Rates, holdout, outcome_of, run_gate
@@ -107,7 +109,7 @@ def test_an_update_without_news_writes_version_2_again_and_no_values(tmp_path):
             assert check.entry[field] == frozen[check.key][field]
         for field in ("folds", "levels"):
             fresh, old = (numbers_in(entry[field]) for entry in (check.entry, frozen[check.key]))
-            np.testing.assert_allclose(fresh, old, atol=1e-6)
+            np.testing.assert_allclose(np.concatenate(fresh), np.concatenate(old), atol=1e-6)
         assert not re.search(r'"[ab]"|Zo\\u', json.dumps(check.entry))
     write_baseline(path := tmp_path / "baseline.json", frozen)
     assert path.read_bytes() == VERSION_2.read_bytes()
@@ -196,3 +198,38 @@ def test_any_damaged_bytes_give_a_verdict_or_a_clear_error(tmp_path_factory, at,
     content, path = VERSION_2.read_bytes(), tmp_path_factory.getbasetemp() / "damaged.json"
     path.write_bytes(content[:at] + noise + content[at + lost :])
     assert_clear(path)
+
+
+@pytest.mark.parametrize("size", [12, 60, 250, 1500])
+def test_each_stored_part_is_about_ten_rows_or_more_and_harm_is_still_found(size):
+    X, y, log_odds = gate_kit.applicants(3000)
+    X["group"] = np.where(X.index < size, "small", "large")
+    model = gate_kit.refit(log_odds, 0)
+    entry = Gate({}, update=True).assert_fair(model, X, y, **FAIR).entry
+    key = hashlib.sha256(b"small").hexdigest()[:10]
+
+    def stored(entry):
+        return unpack_numbers(entry["folds"]["calibration"][key])
+
+    n_parts = len(stored(entry)) - 1
+    assert n_parts == 1 if size < 80 else 8 <= n_parts <= size / 10
+    own = abs(y - model.probabilities)[:size].to_numpy()
+    guesses = abs(stored(entry)[0] + size * stored(entry)[1:])
+    assert size > 80 or not np.isclose(guesses[:, None], own, atol=1e-6).any()
+    gate = Gate({"fairness[group-demographic_parity]": entry}, strict=True)
+    assert gate.assert_fair(model, X, y, **FAIR).verdict == "pass"
+    if size > 12:
+        worse = Rates(np.where(X.index < size, 1 - model.probabilities, model.probabilities))
+        worse.predict = model.predict
+        assert "AUC went from" in str(outcome_of(gate.assert_fair, worse, X, y, **FAIR))
+
+
+@pytest.mark.parametrize("refused", [3, 12])
+def test_it_keeps_no_cost_of_a_few_peoples_advice(refused):
+    model = RecourseClassifier(LogisticRegression(), favorable_label=1, durability=None)
+    model.fit(X[["score"]], y)
+    rows = X[["score"]][(X["score"] > 0.6) | (X.index < refused)]
+    entry = Gate({}, update=True).assert_recourse(model, rows).entry
+    assert ("mean_cost" in entry["metrics"]) == (refused >= 10)
+    assert {len(row) for row in numbers_in(entry.get("folds", {}))} <= {2}
+    assert refused < 10 or Gate({"recourse": entry}).assert_recourse(model, rows).verdict == "pass"

@@ -249,3 +249,30 @@ def test_consistency_has_an_accuracy_floor():
     gate = Gate(updated({}, "assert_consistent", Approves(), X, y))
     with pytest.raises(GateFailure, match=r"Accuracy went from 100\.0% to 95\.0%: -5\.0 points"):
         gate.assert_consistent(Approves(0.55, 0.55), X, y)
+
+
+@pytest.mark.parametrize("new", [Approves(0.46, 0.55), Approves(0.5, 0.55)])
+def test_the_side_that_fell_behind_reads_worse(new):
+    rows = compare(Approves(), new, group_quality=False).changes
+    assert [row["group"] for row in rows if row["standing"] == "worse"] == ["a"]
+
+
+def test_no_row_of_a_report_and_no_stored_gap_is_about_a_few_people():
+    options = FAIR | {"sensitive_features": X["group"].mask(X.index < 1, "solo")}
+    first = Gate({}, update=True).assert_fair(Approves(), X, y, **options)
+    assert "gap" not in first.entry["metrics"]
+    for check in (first, compare(Approves(), Approves(), **options)):
+        assert min(row["rows"] for row in check.changes if row["rows"] is not None) > 900
+
+
+def test_rows_without_weight_do_not_count():
+    model, options = Approves(), FAIR | {"max_gap": 1}
+    with pytest.raises(GateFailure, match=r"100\.0% of sample_weight, the same decision"):
+        assert_fair(model, X, y, **options, sample_weight=model.predict(X))
+    options["sensitive_features"] = X["group"].mask(X.index < 50, "c")
+    with pytest.raises(GateFailure, match=r"for 'c': none .* with a sample_weight above 0"):
+        assert_fair(model, X, y, **options, sample_weight=1 * (X.index >= 50))
+    check = assert_fair(
+        model, X, y, **options, sample_weight=1 * (X.index >= 44), min_group_size=30
+    )
+    assert "'c' has 6 rows with a sample_weight above 0, under min_group_size" in str(check)

@@ -262,3 +262,9 @@ def test_the_anchor_of_one_figure_stays_when_anothers_moves():
     entries = released(better_calibrated, entries=entries)
     check, _ = judged(entries, Rates(expit(LOG_ODDS), np.quantile(expit(LOG_ODDS), 0.29)))
     assert check.details[0].startswith("Slow drift over several updates of the baseline: Approval")
+
+
+def test_a_scorer_that_is_no_longer_given_is_noted():
+    model = LogisticRegression().fit(X[["log_odds"]], y)
+    gate = Gate(updated({}, "assert_consistent", model, X, y, scorers=["f1"]))
+    assert "No longer compared: the baseline has 'f1'" in str(gate.assert_consistent(model, X, y))

@@ -213,3 +213,39 @@ def test_a_subproject_is_judged_by_its_own_gate(project, monkeypatch):
     assert '"test_it.py::test_it::consistency"' in (own / "cfguard-baseline.json").read_text()
     for options in ([], ["--rootdir=."], ["-n", "1"]):
         assert "Gate passed: 3 checks" in project.runpytest("--cfguard", *options).stdout.str()
+
+
+def test_no_waiver_excuses_a_lost_ledger_and_an_update_warns_of_an_empty_one(gate, project):
+    waiver = '[[tool.cfguard.waivers]]\ncheck = "commitments"\nreason = "x"\nexpires = 9999-01-01'
+    project.makepyprojecttoml(f'{SETTINGS}ledger = "commitments.db"\n{waiver}')
+    release, path = (Approves(), *holdout()), project.path / "commitments.db"
+    Ledger.create(path)
+    assert "The ledger is new and empty" in gate(*release, flag="--cfguard-update").text
+    os.remove(path)
+    Ledger.create(path)
+    for flag in ("--cfguard", "--cfguard-update"):
+        run = gate(*release, flag=flag)
+        assert (run.code, run.verdicts["commitments"]) == (1, "fail")
+        assert "Its waiver doesn't excuse this" in run.text
+
+
+def test_nothing_is_improved_while_a_small_group_slips_in_another_check(gate):
+    X, y, log_odds = applicants(8000)
+    X["group"] = np.where(X.index < 60, "small", X["group"])
+    old, better = gate_kit.refit(log_odds, 0, noise=0.7), gate_kit.refit(log_odds, 0, noise=0)
+    better.probabilities[:60] = old.probabilities[:60]
+    update(gate, old, X, y)
+    for lost, praised in ((0, True), (3, False)):
+        noise = np.random.default_rng(1).normal(size=len(X))
+        # It ranks better. Outside the small group, its decisions flip as those of a refit do.
+        refitted = gate_kit.refit(log_odds + 0.3 * noise, 0, noise=0.7).predict(X)
+        better.cutoff = 1 - np.where(X.index < 60, old.predict(X), refitted)
+        better.cutoff[np.flatnonzero(old.predict(X))[:lost]] = 1
+        run = gate(better, X, y)
+        assert (run.report["verdict"], "Improved" in run.text) == ("pass", praised)
+
+
+def test_an_address_in_a_label_is_no_link_in_markdown(gate, project):
+    X, y = holdout()
+    update(gate, Approves(), X.replace("b", "https://a.invalid WWW.b.invalid"), y)
+    assert r"https\://a.invalid WWW\.b.invalid" in (project.path / "out/gate.md").read_text()

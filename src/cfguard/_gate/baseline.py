@@ -23,13 +23,15 @@ from cfguard._gate.fields import (
     parse_file,
     read_table,
 )
-from cfguard._stats.folds import FOLDS
+from cfguard._stats.folds import FOLD_COUNTS
 
 FORMAT = "cfguard-baseline"
 VERSION = 2
 MAX_MEGABYTES = 64
 MAX_CLASSES = 1000
 LEVEL_WIDTH = 5
+# The baseline keeps no figure about fewer rows than this.
+FEWEST_KEPT = 10
 
 # By the key of each group, base64 of a row of little-endian float32.
 Numbers = dict[str, str]
@@ -75,15 +77,16 @@ def _is_finite(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) < 1e300
 
 
-def _tables_of_numbers(width: int) -> Field:
+def _tables_of_numbers(*widths: int) -> Field:
     def is_row(text: Any) -> bool:
         try:
             row = unpack_numbers(text)
         except (TypeError, ValueError):
             return False
-        return len(row) == width and bool(np.isfinite(row).all())
+        return len(row) in widths and bool(np.isfinite(row).all())
 
-    return _values(_values(is_row, "").allows, f"tables of {width} numbers in base64")
+    wanted = f"tables of {' or '.join(map(str, widths))} numbers in base64"
+    return _values(_values(is_row, "").allows, wanted)
 
 
 _FILE = {
@@ -96,12 +99,14 @@ _ANY_ENTRY = {
     "release": TABLE,
 }
 _RELEASE = {"date": TEXT.needed, "model": TEXT, "fingerprint": TEXT}
+# A value with its variance, or with its parts.
+_FOLDED = _tables_of_numbers(2, *(1 + n for n in FOLD_COUNTS))
 _MEASURED = {
     "holdout": TABLE.needed,
     "decisions": TABLE,
-    "folds": _tables_of_numbers(1 + FOLDS),
+    "folds": _FOLDED,
     "anchor": TABLE,
-    "anchor_folds": _tables_of_numbers(1 + FOLDS),
+    "anchor_folds": _FOLDED,
     "levels": _tables_of_numbers(LEVEL_WIDTH),
 }
 _AUDITED = {

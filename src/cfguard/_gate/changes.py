@@ -73,16 +73,26 @@ class Changes:
 
     @cached_property
     def worse(self) -> np.ndarray:
-        return (self.harm > self._allowed) & (self.size > self.margin)
+        return self.beyond & (self.size > self.margin)
 
     @cached_property
     def better(self) -> np.ndarray:
         return (-self.harm > self._allowed) & (self.size > self.margin)
 
+    @property
+    def beyond(self) -> np.ndarray:
+        """Worse by more than the tolerance, by chance or not."""
+        return self.harm > self._allowed
+
+    @property
+    def slipped(self) -> np.ndarray:
+        """Worse by more than half of the tolerance, by chance or not."""
+        return self.harm > self._allowed / 2
+
     @cached_property
     def tolerated(self) -> np.ndarray:
         """Surely worse, by more than half of the tolerance but not by all of it."""
-        return (self.harm > self._allowed / 2) & (self.size > self.margin) & ~self.worse
+        return self.slipped & (self.size > self.margin) & ~self.worse
 
     @cached_property
     def too_small(self) -> np.ndarray:
@@ -93,7 +103,7 @@ class Changes:
     @cached_property
     def doubtful(self) -> np.ndarray:
         """Beyond the tolerance without proof. Among many groups, it must also be unusual."""
-        beyond = (self.harm > self._allowed) & ~self.worse
+        beyond = self.beyond & ~self.worse
         if self.shift.gauge.whom.labels is None:
             return beyond | self.too_small
         return beyond & (self.size > self._unusual) & ~self.too_small

@@ -11,6 +11,7 @@ Verdict = Literal["pass", "fail", "inconclusive", "waived", "accepted", "empty"]
 Standing = Literal[
     "worse",
     "moved too far",
+    "pulled ahead",
     "unclear",
     "slightly worse",
     "better",
@@ -60,6 +61,8 @@ class CheckResult:
         The `model`, `fingerprint` and `date` of what was checked, and of what it was compared with.
     additions : list of str
         What the baseline lacks, and an update would add.
+    slipped : bool
+        Whether any figure got worse by more than half its tolerance, by chance or not.
     """
 
     key: str
@@ -73,6 +76,7 @@ class CheckResult:
     release: Release | None = field(default=None, repr=False)
     baseline_release: Release | None = field(default=None, repr=False)
     additions: list[str] = field(default_factory=list, repr=False)
+    slipped: bool = field(default=False, repr=False)
 
     @property
     def headline(self) -> str:

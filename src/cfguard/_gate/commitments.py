@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cfguard._commitments.column_map import ColumnMap
-from cfguard._gate.baseline import Entry
+from cfguard._gate.baseline import FEWEST_KEPT, Entry
 from cfguard._gate.evidence import (
     MOST_LISTED,
     Comparison,
@@ -75,6 +75,7 @@ def measure_commitments(
         "rate": report.rate,
         "region_rate": report.region_rate,
     }
+    of_few = ["broken", "rate", "region_rate"] if total < FEWEST_KEPT else []
     broken = below("The honor rate", report.rate, "min_rate", min_rate)
     broken += below(
         "The honor rate across regions", report.region_rate, "min_region_rate", min_region_rate
@@ -82,6 +83,7 @@ def measure_commitments(
     if by is not None:
         groups = report.by(by).sort_values("rate", kind="stable")
         figures["worst_group_rate"] = groups["rate"].iloc[0]
+        of_few += ["worst_group_rate"] if groups["n"].iloc[0] < FEWEST_KEPT else []
         floor = min_rate if min_group_rate is None else min_group_rate
         short = []
         for label, n, honored, rate in groups[["n", "honored", "rate"]].itertuples():
@@ -99,7 +101,7 @@ def measure_commitments(
         f"{total - len(refused):,} of {count(total, 'open commitment')} honored "
         f"({report.region_rate:.1%} across regions)"
     )
-    return evidence(summary, figures, broken, notes=notes)
+    return evidence(summary, figures, broken, notes=notes, of_few=of_few)
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def measure_consistency(
         gauges.append(scorer_gauge(name, scorer, allowed[name], predictions, holdout.folds))
 
     figures = {g.figure.name: g.values[0] for g in gauges if g.whom.labels is None}
-    broken = constancy(decided, actual)
+    broken = constancy(decided, actual, predictions.weights)
     if actual is not None:
         broken += below("Accuracy", figures["accuracy"], "min_accuracy", min_accuracy)
     return Evidence(

@@ -1,7 +1,7 @@
 """What a check measures, before the baseline, the options and the waivers make a verdict of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,9 +25,10 @@ class Comparison:
     improvements: list[str] = field(default_factory=list)
     tolerated: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    # Faults that an update doesn't accept, as it doesn't accept a broken limit.
+    # Faults that neither an update accepts nor a waiver excuses.
     breaches: list[str] = field(default_factory=list)
     additions: list[str] = field(default_factory=list)  # what the baseline lacks
+    slipped: bool = False  # whether any figure got worse by half its tolerance, proven or not
     summary: str = ""
     figures: dict[str, float] = field(default_factory=dict)
     rows: list[FigureRow] = field(default_factory=list)
@@ -69,6 +70,7 @@ class Evidence:
     limited: bool = True  # whether any absolute limit was set
     # The figures that a report shows beside the baseline's, although no test judges them.
     shown: Sequence[Figure] = ()
+    of_few: Collection[str] = ()  # the figures about too few people for the baseline to keep
     # Format 1 kept nothing of this check. This stands in for a comparison with such a baseline.
     without_entry: Comparison | None = None
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from cfguard._gate.baseline import Entry
+from cfguard._gate.baseline import FEWEST_KEPT, Entry
 from cfguard._gate.evidence import Comparison, Evidence, above, require_shares
 from cfguard._gate.figures import (
     ERROR_RATES,
@@ -59,10 +59,13 @@ def measure_fairness(
     favorable, weights = predictions.position(favorable_label), predictions.weights
     actual, accepted = predictions.actual == favorable, predictions.decided == favorable
 
-    judged = groups.sizes >= min_group_size
+    sizes = np.bincount(groups.codes[weights > 0], minlength=len(groups.sizes))
+    weighted = "" if weights.all() else " with a sample_weight above 0"
+    # By default no group is left out, so one without any weight is an error below.
+    judged = np.maximum(sizes, 1) >= min_group_size
     if judged.sum() < 2:
         raise ValueError(
-            f"A gap needs two groups of at least {count(min_group_size, 'row')}, but "
+            f"A gap needs two groups of at least {count(min_group_size, 'row')}{weighted}, but "
             f"{groups.name!r} has {judged.sum()}. Check sensitive_features and the holdout."
         )
     whom, holdout = (
@@ -80,9 +83,9 @@ def measure_fairness(
         judged=judged,
     )
     compared_rates = [rate_gauge(_between(n, "gap", tolerance), rate_name=n) for n in names]
-    broken = constancy(accepted.astype(np.intp), actual)
+    broken = constancy(accepted.astype(np.intp), actual, weights)
     if not broken:
-        _require_defined(compared_rates, judged, groups.sizes)
+        _require_defined(compared_rates, judged, groups.sizes, weighted)
     width = _gap([gauge.values for gauge in compared_rates], judged)
     if over := above(f"The {metric} gap by {groups.name}", width, "max_gap", max_gap):
         broken += [*over, *(_extremes(gauge) for gauge in compared_rates if width == width)]
@@ -99,9 +102,9 @@ def measure_fairness(
         gauges += score_gauges(predictions, favorable, rows, whom, allowed, judged)
 
     left_out = [
-        f"Not judged: {label} has {count(size, 'row')}, under min_group_size={min_group_size}."
-        for label, size in zip(whom.labels or (), groups.sizes, strict=True)
-        if size < min_group_size
+        f"Not judged: {whom.label(i)} has {count(sizes[i], 'row')}{weighted}, "
+        f"under min_group_size={min_group_size}."
+        for i in np.flatnonzero(~judged)
     ]
     limit = "no max_gap set" if max_gap is None else f"limit {max_gap}"
     return Evidence(
@@ -121,6 +124,7 @@ def measure_fairness(
         subject=f"{groups.name}-{metric}",
         limited=max_gap is not None,
         shown=[Figure("gap", "Largest gap between two groups")],
+        of_few=["gap"] if any(_ends_in_few(gauge) for gauge in compared_rates) else [],
     )
 
 
@@ -136,12 +140,20 @@ def _gap(rates: list[np.ndarray], judged: np.ndarray) -> float:
     return float(np.max([np.ptp(values[judged]) for values in rates]))
 
 
-def _require_defined(gauges: list[RateGauge], judged: np.ndarray, sizes: np.ndarray) -> None:
+def _ends_in_few(gauge: Gauge) -> bool:
+    """Whether the highest or the lowest rate is that of a group too small for the baseline."""
+    ends = np.isin(gauge.values, [np.fmin.reduce(gauge.values), np.fmax.reduce(gauge.values)])
+    return bool((gauge.sizes[ends] < FEWEST_KEPT).any())
+
+
+def _require_defined(
+    gauges: list[RateGauge], judged: np.ndarray, sizes: np.ndarray, weighted: str
+) -> None:
     for gauge in gauges:
         for i in np.flatnonzero(judged & (gauge.masses == 0)):
             raise ValueError(
                 f"{gauge.rate_name} is undefined (NaN) for {gauge.whom.label(i)}: none of its "
-                f"{count(int(sizes[i]), 'row')} counts toward that rate. Use a larger "
+                f"{count(int(sizes[i]), 'row')} counts toward that rate{weighted}. Use a larger "
                 "holdout, merge the group with another, or set min_group_size."
             )
 

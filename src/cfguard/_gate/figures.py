@@ -52,6 +52,11 @@ class Figure:
         return "gap" in self.harms or "loss" in self.harms
 
     @property
+    def counts_refusals(self) -> bool:
+        """Whether a group that falls behind on it has a higher value than before."""
+        return self.name.startswith(("false_negative_rate", "true_negative_rate"))
+
+    @property
     def phrase(self) -> str:
         """The title as it stands within a sentence."""
         return self.title if self.title.isupper() else self.title[0].lower() + self.title[1:]

@@ -9,36 +9,60 @@ from cfguard._gate.changes import OTHERS, Changes
 from cfguard._gate.checks import FigureRow, Standing
 from cfguard._gate.evidence import Comparison
 from cfguard._gate.gauges import Gauge
+from cfguard._tables.groups import FEWEST_SHOWN
 from cfguard._wording import count, first_few, listing
 
 _MOST_SAID = 3
 _MOST_ROWS = 30
 _DRIFT = "Slow drift over several updates of the baseline: "
+_UNPROVEN = "Beyond the tolerance since the anchor, but chance might explain it: "
+_MOVED = "Moved with the holdout: "
 
 
 def findings(recent: Sequence[Changes], drifts: Sequence[Changes]) -> Comparison:
-    """Describe the changes since the last release, and regressions that only the anchor shows."""
-    failed = {tests.shift.gauge for tests in recent if tests.worse.any()}
-    drifts = [tests for tests in drifts if tests.worse.any() and tests.shift.gauge not in failed]
+    """Describe the changes since the last release, and the harm that only the anchor shows."""
+    latest = {tests.shift.gauge: tests for tests in recent}
+    drift_lines, unproven, drift_rows = [], [], []
+    for tests in drifts:
+        worse, unclear = tests.worse, tests.beyond & ~tests.worse
+        if last := latest.get(tests.shift.gauge):
+            worse = worse & ~np.isin(_movers(tests), _movers(last)[last.worse])
+            unclear &= ~np.isin(_movers(tests), _movers(last)[last.beyond])
+        drift_lines += [_DRIFT + line for line in _lines(tests, worse)]
+        unproven += [_UNPROVEN + line for line in _lines(tests, unclear)[:1]]
+        drift_rows += _rows(tests, ", since the anchor") if (worse | unclear).any() else []
     # Praise needs more than the lack of proof that something else got worse.
-    slipped = any((tests.harm > tests.tolerance / 2).any() for tests in recent)
+    slipped = any(tests.slipped.any() for tests in (*recent, *drifts))
     praised = () if slipped else recent
     return Comparison(
-        regressions=[line for tests in recent for line in _lines(tests, tests.worse)]
-        + [_DRIFT + line for tests in drifts for line in _lines(tests, tests.worse)],
+        regressions=[line for tests in recent for line in _lines(tests, tests.worse)] + drift_lines,
         doubts=[line for tests in recent for line in _doubts(tests)],
         improvements=[line for tests in praised for line in _lines(tests, tests.better)[:1]],
         tolerated=[line for tests in recent for line in _lines(tests, tests.tolerated)[:1]],
-        notes=_too_small(recent),
-        rows=[row for tests in recent for row in _rows(tests)]
-        + [row for tests in drifts for row in _rows(tests, ", since the anchor")],
+        notes=first_few(unproven) + _too_small(recent),
+        slipped=slipped,
+        rows=[row for tests in recent for row in _rows(tests)] + drift_rows,
+    )
+
+
+def across_holdouts(steps: Sequence[Changes]) -> Comparison:
+    """Set the figures beside those on the earlier holdout, and name those that moved far."""
+    far = (_lines(tests, abs(tests.harm) > tests.tolerance)[:1] for tests in steps)
+    return Comparison(
+        notes=[_MOVED + line for lines in far for line in lines],
+        rows=[row for tests in steps for row in _rows(tests)],
     )
 
 
 def first_rows(gauge: Gauge) -> list[FigureRow]:
     """Return the rows of a figure that has nothing to be compared with."""
     largest = np.argsort(-gauge.sizes, kind="stable")[:_MOST_ROWS]
-    return [_row(gauge, g, np.nan, "new") for g in sorted(largest) if np.isfinite(gauge.values[g])]
+    return [_row(gauge, g, np.nan, "new") for g in sorted(largest) if _is_shown(gauge, g)]
+
+
+def _is_shown(gauge: Gauge, group: int) -> bool:
+    """The rate of a few people would tell their decisions and outcomes."""
+    return bool(np.isfinite(gauge.values[group]) and gauge.sizes[group] >= FEWEST_SHOWN)
 
 
 def _lines(tests: Changes, chosen: np.ndarray) -> list[str]:
@@ -68,6 +92,15 @@ def _movers(tests: Changes) -> np.ndarray:
     return np.where(own >= abs(np.diff(tests.other_values)[:, 0]), tests.group, tests.other)
 
 
+def _losers(tests: Changes) -> np.ndarray:
+    """Return the side of each test that fell behind: a group, or OTHERS."""
+    if tests.other is None or tests.other_values is None:
+        return tests.group
+    gauge = tests.shift.gauge
+    lead = (gauge.values - tests.shift.before)[tests.group] - np.diff(tests.other_values)[:, 0]
+    return np.where((lead < 0) != gauge.figure.counts_refusals, tests.group, tests.other)
+
+
 def _line(tests: Changes, i: int) -> str:
     gauge, group = tests.shift.gauge, tests.group[i]
     figure, before, after = gauge.figure, tests.shift.before[group], gauge.values[group]
@@ -83,8 +116,7 @@ def _line(tests: Changes, i: int) -> str:
             result = f"the gap {'grew' if wider > 0 else 'shrank'} by "
             result += figure.show_change(abs(wider), "")
         else:
-            loser = group if after - before < other_after - other_before else other
-            result = f"{_label(gauge, loser)} fell behind by "
+            result = f"{_label(gauge, _losers(tests)[i])} fell behind by "
             result += figure.show_change(tests.size[i], "")
     allowed, margin = (figure.show_change(x[i], "") for x in (tests.tolerance, tests.margin))
     return f"{figure.title} went {moves}: {result} (tolerance {allowed}; chance explains {margin})."
@@ -140,30 +172,37 @@ def _too_small(recent: Sequence[Changes]) -> list[str]:
 
 
 def _rows(tests: Changes, suffix: str = "") -> list[FigureRow]:
-    gauge, movers = tests.shift.gauge, _movers(tests)
+    gauge, movers, losers = tests.shift.gauge, _movers(tests), _losers(tests)
     usual: Standing = "within tolerance" if tests.other is None else "in step with the others"
     standings: list[Standing] = [usual] * len(gauge.values)
     for group in movers[(abs(tests.harm) > tests.tolerance) & (movers != OTHERS)]:
         standings[group] = "within chance"
     for group in np.flatnonzero(_unjudged(tests)):
         standings[group] = "too small"
+    for group in np.flatnonzero(np.isnan(tests.shift.before)):
+        standings[group] = "new"
     # From the mildest to the gravest, since a group takes the gravest of its tests.
     notable = np.zeros(len(standings), dtype=bool)
-    readings: list[tuple[np.ndarray, Standing]] = [
-        (tests.better, "better"),
-        (tests.tolerated, "slightly worse"),
-        (tests.doubtful, "unclear"),
-        (tests.worse, "moved too far" if "move" in gauge.figure.harms else "worse"),
+    readings: list[tuple[np.ndarray, np.ndarray, Standing]] = [
+        (tests.better, movers, "better"),
+        (tests.tolerated, losers, "slightly worse"),
+        (tests.doubtful, losers, "unclear"),
+        (tests.worse, losers, "moved too far" if "move" in gauge.figure.harms else "worse"),
     ]
-    for chosen, standing in readings:
-        groups = movers[chosen & (movers != OTHERS)]
-        for group in groups if len(groups) else tests.group[chosen]:
+    graver = tests.doubtful | tests.worse
+    for chosen, sides, standing in readings:
+        groups = sides[chosen & (sides != OTHERS)]
+        # The others as a whole have no row. Their slight loss is the echo of any graver one.
+        if not len(groups) and not (standing == "slightly worse" and graver.any()):
+            groups = tests.group[chosen]
+            standing = standing if standing in ("better", "unclear") else "pulled ahead"
+        for group in groups:
             standings[group], notable[group] = standing, True
     shown = np.lexsort((-gauge.sizes, ~notable))[:_MOST_ROWS]
     return [
         _row(gauge, group, tests.shift.before[group], standings[group], suffix)
         for group in sorted(shown)
-        if np.isfinite(gauge.values[group])
+        if _is_shown(gauge, group)
     ]
 
 

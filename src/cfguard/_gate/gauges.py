@@ -8,18 +8,16 @@ from functools import cached_property
 
 import numpy as np
 
-from cfguard._gate.baseline import Numbers, pack_numbers, unpack_numbers
+from cfguard._gate.baseline import FEWEST_KEPT, Numbers, pack_numbers, unpack_numbers
 from cfguard._gate.figures import Figure
 from cfguard._gate.holdout import stable_label
 from cfguard._gate.redaction import name_group
 from cfguard._stats.chance import Chance
-from cfguard._stats.folds import FOLDS, variance_of
+from cfguard._stats.folds import FOLDS, merged, most_folds, variance_of
 from cfguard._stats.paired import chance_of_flips, confusions, paired_counts
 from cfguard._stats.rates import divide, rate, support
 from cfguard._tables.groups import Groups
 
-# The baseline keeps no figure about fewer rows than this.
-FEWEST_KEPT = 10
 # A refit also moves a group as a whole, and further the fewer of its people the model learns from.
 # The variance of that is taken as this share of the variance of the group's rate over holdouts.
 _REFIT_VARIANCE = 0.05
@@ -76,10 +74,11 @@ class Gauge(ABC):
         """Return what a snapshot of this release needs, besides its decisions."""
         return {}
 
-    def pack(self, table: np.ndarray) -> Numbers:
+    def pack(self, rows: np.ndarray | Sequence[np.ndarray]) -> Numbers:
         """Write a row of numbers for each group that the baseline may keep."""
-        shown = np.flatnonzero(np.isfinite(table).all(axis=1) & (self.sizes >= FEWEST_KEPT))
-        return dict(sorted((self.whom.keys[i], pack_numbers(table[i])) for i in shown))
+        finite = (i for i, row in enumerate(rows) if np.isfinite(row).all())
+        shown = (i for i in finite if self.sizes[i] >= FEWEST_KEPT)
+        return dict(sorted((self.whom.keys[i], pack_numbers(rows[i])) for i in shown))
 
     def unpack(self, numbers: Numbers, width: int) -> np.ndarray:
         """Read a row for each group, with NaN for those that the baseline lacks."""
@@ -139,7 +138,9 @@ class RateGauge(Gauge):
 class FoldGauge(Gauge):
     """A figure of `_stats.folds`, which the baseline keeps as its value and its parts.
 
-    `evidence` counts the rows that each value mostly depends on, such as the rarer class for AUC.
+    `counts` has the rows that count toward it, by group and fold. A group with too few for parts
+    is kept as its value and its variance. `evidence` counts the rows that each value mostly
+    depends on, such as the rarer class for AUC.
     """
 
     def __init__(
@@ -147,23 +148,53 @@ class FoldGauge(Gauge):
         figure: Figure,
         whom: Whom,
         table: np.ndarray,
-        sizes: np.ndarray,
+        counts: np.ndarray,
         evidence: np.ndarray | None = None,
     ) -> None:
         self.figure, self.whom = figure, whom
-        self.sizes = self.masses = sizes
-        evidence = sizes if evidence is None else evidence
-        # Rounded as in the baseline, so that the same model shows no change at all.
-        rounded = table.astype(np.float32).astype(float)
-        self._table = np.where(evidence[:, None] >= FEWEST_KEPT, rounded, np.nan)
+        self.sizes = self.masses = counts.sum(axis=1)
+        evidence = self.sizes if evidence is None else evidence
+        table = np.where(evidence[:, None] >= FEWEST_KEPT, _rounded(table), np.nan)
         self._freedom = np.clip(evidence, FEWEST_KEPT, FOLDS) - 1
-        self.values, self.variances = self._table[:, 0], variance_of(self._table)
+        self.values, self.variances = table[:, 0], variance_of(table)
+        self._rows = []
+        for row, own, variance in zip(table, counts, self.variances, strict=True):
+            n_folds = most_folds(own, FEWEST_KEPT)
+            self._rows.append(
+                _rounded(_with_folds(row, n_folds) if n_folds else [row[0], variance])
+            )
 
     def earlier(self, snapshot: Snapshot) -> tuple[np.ndarray, Chance] | None:
-        if self.figure.name not in snapshot.folds:
+        if (kept := snapshot.folds.get(self.figure.name)) is None:
             return None
-        old = self.unpack(snapshot.folds[self.figure.name], 1 + FOLDS)
-        return old[:, 0], Chance(variance_of(self._table - old), np.zeros(len(old)), self._freedom)
+        values, variances = np.full((2, len(self.values)), np.nan)
+        freedom = self._freedom.copy()
+        for i, (key, new) in enumerate(zip(self.whom.keys, self._rows, strict=True)):
+            if key not in kept:
+                continue
+            old = unpack_numbers(kept[key])
+            values[i], n_folds = old[0], min(len(old), len(new)) - 1
+            if n_folds > 1:
+                change = _with_folds(new, n_folds) - _with_folds(old, n_folds)
+                variances[i] = variance_of(change[None])[0]
+                freedom[i] = min(freedom[i], n_folds - 1)
+            else:
+                # Without parts, the two count as independent, which overstates chance.
+                variances[i] = 0 if np.array_equal(old, new) else _variance(old) + _variance(new)
+        return values, Chance(variances, np.zeros(len(values)), freedom)
 
     def kept(self) -> Numbers:
-        return self.pack(self._table)
+        return self.pack(self._rows)
+
+
+def _rounded(numbers: np.ndarray | list[float]) -> np.ndarray:
+    """Round as the baseline does, so that the same model shows no change at all."""
+    return np.asarray(numbers, dtype=np.float32).astype(float)
+
+
+def _with_folds(row: np.ndarray, n_folds: int) -> np.ndarray:
+    return np.append(row[0], merged(row[1:], n_folds))
+
+
+def _variance(row: np.ndarray) -> float:
+    return float(abs(row[1]) if len(row) == 2 else variance_of(row[None])[0])

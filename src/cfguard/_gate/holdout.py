@@ -85,6 +85,15 @@ def stable_label(label: str) -> str:
     return " & ".join({"False": "0", "True": "1"}.get(part, part) for part in label.split(" & "))
 
 
+def may_be_same_people(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    """Whether X is all that differs: the row count, outcomes, groups and weights are as before."""
+    return bool(old["rows"] == new["rows"]) and _changed_parts(old, new) == ["X"]
+
+
+def _changed_parts(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    return [p for p in old["parts"] | new["parts"] if old["parts"].get(p) != new["parts"].get(p)]
+
+
 def describe_change(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
     """Say how two holdouts differ, if they do."""
     if old["rows"] != new["rows"]:
@@ -92,7 +101,6 @@ def describe_change(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | Non
     if old["hash"] == new["hash"]:
         return None
     names = {"y": "y (or favorable_label)"}
-    parts = [p for p in old["parts"] | new["parts"] if old["parts"].get(p) != new["parts"].get(p)]
-    if not parts:
+    if not (parts := _changed_parts(old, new)):
         return "X, y and the groups no longer line up row by row as they did"
     return f"{' and '.join(names.get(part, part) for part in parts)} changed"

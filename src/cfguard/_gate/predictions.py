@@ -71,14 +71,17 @@ class Predictions:
         return position
 
 
-def constancy(decided: np.ndarray, actual: np.ndarray | None) -> list[str]:
+def constancy(decided: np.ndarray, actual: np.ndarray | None, weights: np.ndarray) -> list[str]:
     """Return a sentence if the model decides (nearly) everyone alike, which has no gap to find."""
-    usual = np.bincount(decided).argmax()
-    others = int((decided != usual).sum())
-    if others > (0 if actual is None else NEARLY_NEVER * (actual != usual).sum()):
+    usual = np.bincount(decided, weights).argmax()
+    least = 0 if actual is None else NEARLY_NEVER * weights[actual != usual].sum()
+    if weights[decided != usual].sum() > least:
         return []
+    alike = f"{(decided == usual).sum():,} of {len(decided):,} rows"
+    if (weights != 1).any():
+        alike += f", with {np.average(decided == usual, weights=weights):.1%} of sample_weight,"
     return [
-        f"The model gives {len(decided) - others:,} of {len(decided):,} rows the same decision. "
+        f"The model gives {alike} the same decision. "
         "A constant model looks fair and stable, and doesn't pass."
     ]
 

@@ -35,16 +35,16 @@ def score_gauges(
     """Measure AUC if the model gives scores, and calibration if they are probabilities."""
     if (scores := predictions.scores(positive)) is None:
         return []
-    actual, sizes = np.asarray(predictions.actual == positive), rows.count()
+    actual, counts = np.asarray(predictions.actual == positive), rows.count_by_fold()
     rarer = np.minimum(rows.count(actual), rows.count(~actual))
     figure = Figure("auc", "AUC", ("fall",), allowed["auc"], "number")
     gauges: list[Gauge] = [
-        FoldGauge(figure, whom, folded_auc(rows, actual, scores), sizes, rarer * judged)
+        FoldGauge(figure, whom, folded_auc(rows, actual, scores), counts, rarer * judged)
     ]
     if predictions.model.has_probabilities:
         figure = Figure("calibration", "Calibration error", ("rise",), allowed["calibration"])
         table = folded_calibration(rows, actual, scores)
-        gauges.append(FoldGauge(figure, whom, table, sizes, sizes * judged))
+        gauges.append(FoldGauge(figure, whom, table, counts, rows.count() * judged))
     return gauges
 
 
@@ -77,4 +77,5 @@ def scorer_gauge(
     if not np.isfinite(table).all():
         raise ValueError(f"The scorer {name!r} is undefined (NaN) on the holdout or a part of it.")
     figure = Figure(name, f"Score {name!r}", ("fall",), tolerance, "number")
-    return FoldGauge(figure, Whom(["all"]), table, np.array([len(folds)]))
+    counts = FoldedRows(np.zeros_like(folds), folds, weights).count_by_fold()
+    return FoldGauge(figure, Whom(["all"]), table, counts)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from cfguard._gate.baseline import FEWEST_KEPT
 from cfguard._gate.evidence import Comparison, Evidence, above, below, require_shares
 from cfguard._gate.figures import TOLERANCES, Figure, read_tolerances
 from cfguard._gate.gauges import FoldGauge, Gauge, Whom
@@ -76,6 +77,7 @@ def measure_recourse(
         "availability": folded_mean(everyone, found, refused)[0, 0],
         "mean_cost": folded_mean(everyone, cost.to_numpy(), found)[0, 0],
     }
+    sizes = {"availability": refused.sum(), "mean_cost": found.sum()}
     summary = f"advice for {found.sum():,} of {count(refused.sum(), 'refused row')}"
     broken = below(_WITH_ADVICE, figures["availability"], "min_availability", min_availability)
     if groups is not None:
@@ -83,13 +85,15 @@ def measure_recourse(
         costs = mean_costs(cost, groups.codes, refused * weights)
         # NaN where nobody has advice, or there is no second group.
         figures["cost_gap"] = width = np.ptp(costs.to_numpy()) if len(costs) > 1 else np.nan
+        sizes["cost_gap"] = by_group.count(refused)[costs.index[[0, -1]]].min()
         low, high = (f"{costs.iloc[i]:.3f} for {whom.label(costs.index[i])}" for i in (0, -1))
         what = f"The gap in the mean cost of advice ({low}, {high})"
         broken += above(what, width, "max_cost_gap", max_cost_gap)
         summary += f", cost gap {width:.3f}"
     notes = ["Next: model.explain(X).reason says why a row has no advice."]
     lacking = broken and (found != refused).any()
-    return evidence(summary, figures, broken, notes=notes if lacking else [])
+    of_few = [name for name, size in sizes.items() if size < FEWEST_KEPT]
+    return evidence(summary, figures, broken, notes=notes if lacking else [], of_few=of_few)
 
 
 def _gauges(
@@ -98,9 +102,10 @@ def _gauges(
     found, suffix = cost.notna().to_numpy() & refused, "_by_group" if whom.labels else ""
     title = "Share of the refused with advice"
     figure = Figure(f"availability{suffix}", title, ("fall",), allowed["availability"])
-    yield FoldGauge(figure, whom, folded_mean(rows, found, refused), rows.count(refused))
+    yield FoldGauge(figure, whom, folded_mean(rows, found, refused), rows.count_by_fold(refused))
     figure = Figure(f"cost{suffix}", "Mean cost of advice", ("rise",), allowed["cost"], "cost")
-    yield FoldGauge(figure, whom, folded_mean(rows, cost.to_numpy(), found), rows.count(found))
+    table = folded_mean(rows, cost.to_numpy(), found)
+    yield FoldGauge(figure, whom, table, rows.count_by_fold(found))
 
 
 def _short_of_advice(

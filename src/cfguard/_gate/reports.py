@@ -76,11 +76,7 @@ class RunOutcome:
 
 def without_false_praise(checks: list[CheckResult]) -> list[CheckResult]:
     """Drop every "Improved" if anything got worse, or may have, in any check."""
-    if all(
-        check.verdict in ("pass", "empty")
-        and all(row["standing"] != "slightly worse" for row in check.changes)
-        for check in checks
-    ):
+    if all(check.verdict in ("pass", "empty") and not check.slipped for check in checks):
         return checks
     return [
         replace(check, details=[line for line in check.details if not line.startswith(IMPROVED)])
@@ -152,7 +148,8 @@ def to_html(outcome: RunOutcome) -> str:
 
 
 def _literal(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~#$@]", r"\\\g<0>", printable(text))
+    """Escape Markdown's marks, and what would make a link of a bare address."""
+    return re.sub(r"[\\`*_\[\]<>|&~#$@]|:(?=//)|(?<=(?i:www))\.", r"\\\g<0>", printable(text))
 
 
 WRITERS: dict[str, Callable[[RunOutcome], str]] = {

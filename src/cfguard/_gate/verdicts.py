@@ -30,7 +30,8 @@ class Policy:
         comparison, entry, last = evidence.remembered.start(), None, None
         if self.entries is not None and release is not None:
             last = self.entries.get(key)
-            entry = evidence.remembered.entry({k: round(v, 6) for k, v in figures.items()})
+            kept = {k: round(v, 6) for k, v in figures.items() if k not in evidence.of_few}
+            entry = evidence.remembered.entry(kept)
             entry["release"] = release
             found = self._compare(evidence, last, entry)
             if found is None and (last is not None or not evidence.broken):
@@ -38,12 +39,14 @@ class Policy:
                 details = [*evidence.broken, _not_compared(last, entry), _remedy(last)]
                 return replace(check, verdict="fail", details=details, release=release)
             comparison = found or comparison
-            if last is not None and _obstacle(last, entry) is None:
+            if last is not None and kind_of(last) == kind_of(entry):
                 earlier = {f"baseline_{k}": v for k, v in last["metrics"].items() if k in figures}
                 figures = figures | earlier
             entry = _next_entry(cast(Entry, entry | comparison.anchor), last)
 
         verdict, details = self._rule(key, evidence, comparison)
+        if not self.update or verdict == "fail" or (verdict == "waived" and _stays(last, entry)):
+            entry = None
         figures = _finite(figures | comparison.figures)
         rows = [
             each.row(figures.get(f"baseline_{each.name}", math.nan), figures[each.name])
@@ -56,12 +59,12 @@ class Policy:
             summary="; ".join(filter(None, [evidence.summary, comparison.summary])),
             details=details,
             figures=figures,
-            # What is waived stays out of the baseline, or the waiver would never expire.
-            entry=entry if self.update and verdict not in ("fail", "waived") else None,
+            entry=entry,
             changes=rows + comparison.rows,
             release=release,
             baseline_release=None if last is None else last.get("release"),
             additions=[] if self.update else comparison.additions,
+            slipped=comparison.slipped,
         )
 
     def _compare(self, evidence: Evidence, last: Entry | None, new: Entry) -> Comparison | None:
@@ -76,7 +79,8 @@ class Policy:
             is_excused = last is None and is_format_1(self.entries)
             return evidence.without_entry if is_excused else None
         if last is None:
-            return replace(remembered.start(), summary="new in the baseline")
+            warnings = evidence.without_entry.doubts if evidence.without_entry else []
+            return replace(remembered.start(), summary="new in the baseline", notes=warnings)
         carried = remembered.start()
         if kind_of(last) == kind_of(new):
             was, now = (each.get("release", {}).get("fingerprint") for each in (last, new))
@@ -91,6 +95,8 @@ class Policy:
         doubts = [] if faults or self.update else comparison.doubts
         details = faults + doubts + evidence.notes + comparison.notes
         waiver = waiver_for(key, self.waivers)
+        if waiver and comparison.breaches:
+            return "fail", [*details, "Its waiver doesn't excuse this."]
         if faults or (doubts and self.strict):
             if waiver and not waiver.expired:
                 return "waived", [*details, str(waiver)]
@@ -119,6 +125,14 @@ def _obstacle(last: Entry | None, new: Entry) -> str | None:
     if "holdout" in new and (change := describe_change(last["holdout"], new["holdout"])):
         return f"the holdout is not the baseline's ({change})"
     return None
+
+
+def _stays(last: Entry | None, new: Entry | None) -> bool:
+    """Whether an update leaves a waived check's entry, so that the fault shows again on expiry.
+
+    An entry that can't be compared would fail for ever, and a ledger's head hides no fault.
+    """
+    return new is None or (_obstacle(last, new) is None and "ledger_head" not in new)
 
 
 def _not_compared(last: Entry | None, new: Entry) -> str:

@@ -1,8 +1,8 @@
 """Compare a check's figures with the last release and with the anchor, and move the anchor on.
 
 The *anchor* is an earlier release that later ones are held to as well, so that steps that are each
-too small to see still fail once they add up. A figure's anchor moves only when an update accepts
-its regression, or when it is clearly better.
+too small to see still fail once they add up. Each figure has one for each group, and `anchors`
+says when it moves.
 
 The anchor's *level* of each figure is kept as a number, so that it outlives the holdout. Its
 decisions and folds are kept too, as long as the holdout lasts, to tell how far chance reaches.
@@ -14,13 +14,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cfguard._gate.anchors import moved_anchors
 from cfguard._gate.baseline import LEVEL_WIDTH, Entry, Numbers
-from cfguard._gate.changes import Changes, Shift, tested
+from cfguard._gate.changes import Shift, tested
 from cfguard._gate.evidence import Comparison, Remembered
-from cfguard._gate.findings import findings, first_rows
+from cfguard._gate.findings import across_holdouts, findings, first_rows
 from cfguard._gate.gauges import Gauge, Snapshot
-from cfguard._gate.holdout import Holdout
+from cfguard._gate.holdout import Holdout, may_be_same_people
 from cfguard._stats.chance import Chance
+from cfguard._wording import count, listing
+
+_OTHER_MODEL = (
+    "The model is not the baseline's either, so its changes can't be told from the holdout's. To "
+    "compare the two on the same people, restore the baseline and update on the released model."
+)
+_OTHER_COLUMNS = (
+    "The model, the outcomes and the groups are as before, so these seem to be the same people "
+    "with other values. Check how X is loaded."
+)
 
 
 class Levels(NamedTuple):
@@ -97,57 +108,99 @@ class Watch(Remembered):
         ]
         tests = tested([*shifts.values(), *apart], error_rate)
         found = findings(tests[: len(shifts)], tests[len(shifts) :])
-        absent = recent.folds.keys() - {gauge.figure.name for gauge in self.gauges}
-        lost = [said for name, said in self.lacking.items() if name in absent]
+        latest = {each.shift.gauge: each for each in tests[: len(shifts)]}
+        since_anchor = {each.shift.gauge: each for each in tests}
+        moves = {g: moved_anchors(latest[g], since_anchor[g], error_rate) for g in shifts}
+        lost, dropped = self._absent(last)
         return replace(
             found,
             regressions=lost + found.regressions,
+            notes=dropped + found.notes,
             rows=found.rows + [row for gauge in unknown for row in first_rows(gauge)],
             additions=[gauge.figure.phrase for gauge in unknown]
             + ([] if "levels" in last else ["an anchor that outlives the holdout"]),
-            anchor=self._next_anchor(last, drifts, _moving(tests)),
+            anchor=self._next_anchor(last, drifts, moves),
         )
 
     def carry(self, last: Entry, error_rate: float, *, same_model: bool) -> Comparison:
-        """Take the anchor over from an entry on another holdout. It never moves on the way.
+        """Take the anchor over from an entry on another holdout. It accepts no drift on the way.
 
-        With the same model, whatever differs is due to the holdout, and the anchor shifts by that.
-        With another, it stays as it was measured, and is compared as a sample of other people.
+        With the same model on other people, whatever differs is due to them, and the anchor shifts
+        by that. Otherwise it stays as it was measured, and is compared as an independent sample.
         """
-        carried, drifts = {}, []
+        same_people = may_be_same_people(last["holdout"], self.holdout.identity)
+        carried, steps, drifts = {}, [], []
         for gauge in self.gauges:
-            old = Levels.read(gauge, last)
-            if same_model:
+            old, nothing = Levels.read(gauge, last), np.zeros(len(gauge.values))
+            unpaired = old.variance + gauge.variances
+            if same_model and not same_people:
                 anchor, extra = old.anchor + gauge.values - old.latest, old.drift_variance
                 variance = gauge.variances + extra
             else:
-                anchor, extra, variance = old.anchor, old.variance + gauge.variances, old.variance
+                # A column that the model doesn't read changes nothing, and costs no precision.
+                is_same = same_model & np.isclose(gauge.values, old.latest, rtol=1e-6)
+                anchor, variance = old.anchor, old.variance
+                extra = np.where(is_same, old.drift_variance, unpaired)
             carried[gauge] = Levels(anchor, variance, extra, gauge.values, extra)
-            drifts.append(Shift(gauge, anchor, Chance(extra, np.zeros(len(extra)))))
+            steps.append(Shift(gauge, old.latest, Chance(unpaired, nothing)))
+            drifts.append(Shift(gauge, anchor, Chance(extra, nothing)))
+        moved = across_holdouts(tested(steps, error_rate))
         found = findings([], tested(drifts, error_rate))
+        lost, dropped = self._absent(last)
+        notes = [*lost, *dropped, *self._vanished(last)]
+        if "levels" not in last:
+            notes.append("An entry of format 1 loses its anchor here.")
+        elif not same_model:
+            notes.append(_OTHER_MODEL)
+        elif same_people and moved.notes:
+            notes.append(_OTHER_COLUMNS)
         stays = "The anchor stays, so runs fail until one more update accepts this."
         return Comparison(
             regressions=found.regressions + [stays] * bool(found.regressions),
-            notes=[] if "levels" in last else ["An entry of format 1 loses its anchor here."],
-            rows=self.start().rows + found.rows,
+            notes=notes + (moved.notes or found.notes),
+            rows=moved.rows + found.rows,
             anchor={"levels": self._packed(carried)},
         )
 
+    def _absent(self, last: Entry) -> tuple[list[str], list[str]]:
+        """Word the baseline's figures that the model can't give, and those no longer asked for."""
+        absent = sorted(last.get("folds", {}).keys() - {g.figure.name for g in self.gauges})
+        return [self.lacking[name] for name in absent if name in self.lacking], [
+            f"No longer compared: the baseline has {name!r}, which this check doesn't measure now."
+            for name in absent
+            if name not in self.lacking
+        ]
+
+    def _vanished(self, last: Entry) -> list[str]:
+        """Say if the baseline has groups that this holdout lacks. It doesn't know their names."""
+        grouped = [gauge for gauge in self.gauges if gauge.whom.labels is not None]
+        known = {key for g in grouped for key in last.get("levels", {}).get(g.figure.name, {})}
+        labels = {key: g.whom.label(i) for g in grouped for i, key in enumerate(g.whom.keys)}
+        if not (gone := known - labels.keys()):
+            return []
+        said = f"The anchor is lost for {count(len(gone), 'group')} that vanished or was renamed."
+        new = [label for key, label in labels.items() if key not in known]
+        return [said + (f" Starting without one: {listing(new)}." if new else "")]
+
     def _next_anchor(
-        self, last: Entry, drifts: Mapping[Gauge, Shift], moving: set[Gauge]
+        self,
+        last: Entry,
+        drifts: Mapping[Gauge, Shift],
+        moves: Mapping[Gauge, tuple[np.ndarray, np.ndarray]],
     ) -> dict[str, Any]:
-        """Return the anchor's fields for the next entry. Its snapshot ends if any figure moves."""
-        staying = {}
-        for gauge in drifts.keys() - moving:
-            old, variance = Levels.read(gauge, last), drifts[gauge].chance.variance
-            staying[gauge] = Levels(
-                anchor=drifts[gauge].before,
-                variance=np.where(np.isnan(old.variance), gauge.variances, old.variance),
+        """Return the anchor's fields for the next entry. Its snapshot ends if any group moves."""
+        moving, levels = any(is_new.any() for _, is_new in moves.values()), {}
+        for gauge, drift in drifts.items():
+            old, (moved, is_new) = Levels.read(gauge, last), moves[gauge]
+            variance = np.where(is_new, 0, drift.chance.variance)
+            levels[gauge] = Levels(
+                anchor=np.where(is_new, moved, drift.before),
+                variance=np.where(is_new | np.isnan(old.variance), gauge.variances, old.variance),
                 carried=variance if moving else np.nan_to_num(old.carried),
                 latest=gauge.values,
                 drift_variance=variance,
             )
-        fields: dict[str, Any] = {"levels": self._packed(staying)}
+        fields: dict[str, Any] = {"levels": self._packed(levels)}
         anchor, now = _anchor_of(last), self.entry({})
         if not moving and anchor.get("decisions") != now.get("decisions"):
             fields["anchor"] = anchor["decisions"]
@@ -169,13 +222,3 @@ def _anchor_of(entry: Entry) -> Entry:
     if "anchor" in entry:
         anchor["decisions"] = entry["anchor"]
     return anchor
-
-
-def _moving(tests: Sequence[Changes]) -> set[Gauge]:
-    """Find the figures whose anchor an update moves. A figure's later test is the anchor's."""
-    since_anchor = {each.shift.gauge: each for each in tests}
-    return {each.shift.gauge for each in tests if each.worse.any()} | {
-        gauge
-        for gauge, each in since_anchor.items()
-        if each.better.any() and not (each.tolerated | each.doubtful).any()
-    }

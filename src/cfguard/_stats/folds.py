@@ -5,7 +5,10 @@ fold's *part*: the sum of its rows' influence on the value. The parts of indepen
 independent, so the spread of the differences between two releases' parts gives the variance of the
 difference between their values. This is the random-group method of survey statistics.
 
-Each function returns a table with a row for each group: the value, and then the parts.
+The part of a fold with one row would give that row's value away, so a small group's folds are
+merged, each with the one half-way round, until all are large enough.
+
+Each `folded_` function returns a table with a row for each group: the value, and then the parts.
 """
 
 from collections.abc import Callable
@@ -17,6 +20,8 @@ import pandas as pd
 from cfguard._stats.rates import divide
 
 FOLDS = 32
+# With fewer folds, Student's t has such long tails that an unpaired test sees more.
+FOLD_COUNTS = (8, 16, FOLDS)
 CALIBRATION_BINS = 10
 
 
@@ -39,6 +44,11 @@ class FoldedRows:
     def count(self, chosen: np.ndarray | bool = True) -> np.ndarray:
         """Count each group's chosen rows, but for those without weight."""
         return np.bincount(self.codes[(self.weights > 0) & chosen], minlength=self.n_groups)
+
+    def count_by_fold(self, chosen: np.ndarray | bool = True) -> np.ndarray:
+        """Count them with a column for each fold."""
+        cells = (FOLDS * self.codes + self.folds)[(self.weights > 0) & chosen]
+        return np.bincount(cells, minlength=FOLDS * self.n_groups).reshape(-1, FOLDS)
 
 
 def folded_mean(rows: FoldedRows, values: np.ndarray, counted: np.ndarray) -> np.ndarray:
@@ -90,6 +100,16 @@ def folded_score(folds: np.ndarray, score: Callable[[np.ndarray], float]) -> np.
     return np.array([[score(np.arange(len(folds))), *parts]])
 
 
+def merged(parts: np.ndarray, n_folds: int) -> np.ndarray:
+    """Add up one group's parts, or its counts, into fewer folds."""
+    return parts.reshape(-1, n_folds).sum(axis=0)
+
+
+def most_folds(counts: np.ndarray, fewest_rows: int) -> int:
+    """Return how many folds of at least so many rows a group gives, or 0 if they are too few."""
+    return max((n for n in FOLD_COUNTS if merged(counts, n).min() >= fewest_rows), default=0)
+
+
 def variance_of(table: np.ndarray) -> np.ndarray:
     """Return the variance of each value in a table, or in the difference of two."""
-    return FOLDS * table[:, 1:].var(axis=1, ddof=1)
+    return (table.shape[1] - 1) * table[:, 1:].var(axis=1, ddof=1)
