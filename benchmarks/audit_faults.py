@@ -5,7 +5,8 @@ PYTHONPATH=tests python benchmarks/audit_faults.py [lending] [planted] [fair] [f
 
 Each line is printed as it is measured. With --quick, only the checks that are to see a fault do
 their work. The others still count toward the error rate, so those checks find what they would in a
-whole audit. --match runs the cases and faults whose title matches a regular expression.
+whole audit. Controls always run that way. --match runs the cases and faults whose title matches a
+regular expression.
 """
 
 import argparse
@@ -47,9 +48,9 @@ def planted(seeds, options):
     for name in TARGETS:
         data = public_data.load(name)
         for title, fault in matching(FAULTS, options):
-            checks = only([fault.check], options.quick)
+            checks = {True: only([fault.check], options.quick), False: only([fault.check], True)}
             named, control = (
-                sum(fault.is_named(name, data, s, planted=on, checks=checks) for s in seeds)
+                sum(fault.is_named(name, data, s, planted=on, checks=checks[on]) for s in seeds)
                 for on in (True, False)
             )
             print(f"| {name} | {title} | {named} of {len(seeds)} | {control} |", flush=True)
