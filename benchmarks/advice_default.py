@@ -1,6 +1,6 @@
 """Default advice on a lender's data: does it survive retraining, does it help, and at what price?
 
-PYTHONPATH=tests python benchmarks/advice_default.py [section ...] [data ...] [model ...]
+python benchmarks/advice_default.py [section ...] [data ...] [model ...]
 
 The sections are survival, frozen, truth, fit_time and, with `pip install treecf`, treecf. The
 section release_01 needs CFGUARD_01_PYTHON, the Python of an environment with cfguard 0.1.

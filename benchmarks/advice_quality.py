@@ -1,6 +1,6 @@
 """How often the cheapest advice is found, and how near the optimum it is.
 
-PYTHONPATH=tests python benchmarks/advice_quality.py [found] [linear] [small_trees]
+python benchmarks/advice_quality.py [found] [linear] [small_trees]
 
 The section `ocean` runs only by name. It needs Python 3.12 and `pip install oceanpy`.
 """

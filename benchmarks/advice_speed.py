@@ -1,7 +1,7 @@
 """Time `explain` beside other tools, on one thread. Name sections to run only those.
 
 pip install treecf dice-ml && pip install --no-deps NICEx
-PYTHONPATH=tests python benchmarks/advice_speed.py [trees] [any_model] [one_row]
+python benchmarks/advice_speed.py [trees] [any_model] [one_row]
 """
 
 import os

@@ -1,6 +1,6 @@
 """How often the 95% intervals of `group_metrics` cover the true rates.
 
-PYTHONPATH=tests python benchmarks/audit_coverage.py
+python benchmarks/audit_coverage.py
 """
 
 from interval_coverage import coverage

@@ -1,6 +1,6 @@
 """How often the audit names a planted fault, and how often it warns without one.
 
-PYTHONPATH=tests python benchmarks/audit_faults.py [lending] [planted] [fair] [fair-lending]
+python benchmarks/audit_faults.py [lending] [planted] [fair] [fair-lending]
     [--seeds 20] [--first-seed 1000] [--quick] [--match TEXT]
 
 Each line is printed as it is measured. With --quick, only the checks that are to see a fault do

@@ -1,6 +1,6 @@
 """How many pages the compliance view prints on, for Boston's mortgages and for Adult.
 
-PYTHONPATH=tests python benchmarks/audit_pages.py FOLDER
+python benchmarks/audit_pages.py FOLDER
 
 It needs chromium on the PATH, and leaves each report in FOLDER as HTML and PDF.
 """

@@ -1,6 +1,6 @@
 """What the search for alternatives closes of a proxy's gap, and its frontier beside fairlearn's.
 
-PYTHONPATH=tests python benchmarks/audit_search.py [--seeds 5] [--first-seed 1000]
+python benchmarks/audit_search.py [--seeds 5] [--first-seed 1000]
 
 Every figure is from rows that neither the audit nor any fit has seen. A gap counts as halved only
 by a model whose approval rate on the audited rows is within a point of the audited model's.

@@ -1,6 +1,6 @@
 """The audit's CPU time in plain fits, against fairlearn's bootstrap, and as the data grows.
 
-PYTHONPATH=tests python benchmarks/audit_speed.py [fits] [fairlearn] [scale]
+python benchmarks/audit_speed.py [fits] [fairlearn] [scale]
 """
 
 import sys

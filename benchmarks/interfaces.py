@@ -1,6 +1,6 @@
 """Time every public call on a small, a usual and a tenfold input, with peak memory. Linux only.
 
-PYTHONPATH=tests python benchmarks/interfaces.py [wide] [categories] [deep] [neural]
+python benchmarks/interfaces.py [wide] [categories] [deep] [neural]
 
 The tables are generated here, and nothing in cfguard was tuned on them.
 """

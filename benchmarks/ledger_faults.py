@@ -1,6 +1,6 @@
 """Kill writers and let them compete, on SQLite and on PostgreSQL if a test URL is set.
 
-    PYTHONPATH=tests python benchmarks/ledger_faults.py
+python benchmarks/ledger_faults.py
 
 Each run asserts that no acknowledged commitment is lost or doubled, that no batch is partial, and
 that the ledger verifies.

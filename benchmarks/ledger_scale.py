@@ -1,6 +1,6 @@
 """Time a SQLite ledger of a million commitments. Feeds docs/benchmarks/ledger.md.
 
-PYTHONPATH=tests python benchmarks/ledger_scale.py [lending|adult|taiwan] [--calls 2000]
+python benchmarks/ledger_scale.py [lending|adult|taiwan] [--calls 2000]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Import time, 100,000 commitments, and the gain from a second worker. Needs two idle cores.
 
-PYTHONPATH=tests python benchmarks/throughput.py
+python benchmarks/throughput.py
 """
 
 import os

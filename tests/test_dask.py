@@ -24,7 +24,7 @@ PEOPLE, OUTCOMES = make_lending(600, random_state=1)
 
 @pytest.fixture(scope="module")
 def on_dask():
-    environment = {"PYTHONPATH": str(Path(__file__).parent)}
+    environment = {"PYTHONPATH": str(Path(__file__).parents[1] / "benchmarks")}
     if POSTGRES_URL:  # a password is never pickled, so workers need their own
         environment["PGPASSWORD"] = make_url(POSTGRES_URL).password or ""
     options = {"host": "127.0.0.1", "dashboard_address": None, "env": environment}
