@@ -57,9 +57,14 @@ class Wording:
 
     Examples
     --------
+    >>> from cfguard import Wording
     >>> wording = Wording(labels={"util": "credit in use"}, units={"util": "{:.0%}"})
     >>> wording.change("util", 0.7312, 0.305)
     'lower credit in use from 73% to 30.5%'
+    >>> wording.label("util"), wording.label("card_debt")
+    ('credit in use', 'card debt')
+    >>> wording.exactly("util", 0.7312), wording.roughly("util", 0.7312)
+    ('73.12%', '73%')
     """
 
     labels: Mapping[Hashable, str] = field(default_factory=dict)
@@ -97,11 +102,25 @@ class Wording:
         return f"Wording({', '.join(f'{name}={getattr(self, name)!r}' for name in given)})"
 
     def label(self, name: Hashable) -> str:
-        """Return the words for a column or a group."""
+        """Return the words for a column or a group.
+
+        Parameters
+        ----------
+        name : column or group
+            Its name in X, or in `groups`.
+        """
         return printable(self.labels[name]) if name in self.labels else column_in_words(name)
 
     def exactly(self, column: Hashable, value: Any) -> str:
-        """Return the words for a value, with every digit that it has, as a target needs them."""
+        """Return the words for a value, with every digit that it has, as a target needs them.
+
+        Parameters
+        ----------
+        column : column
+            The column whose `units` and `levels` apply.
+        value : object
+            An amount, a level, a date or a missing value.
+        """
         if (name := self._name_of(column, value)) is not None:
             return name
         if as_python(value) is None:
@@ -115,7 +134,17 @@ class Wording:
         return _FIELD.sub(lambda form: _filled(form, value), printable(pattern))
 
     def roughly(self, column: Hashable, value: Any, target: Any = None) -> str:
-        """Return short words for a person's own value, unless they would blur it with a target."""
+        """Return the words for a person's own value, rounded to be easy to read.
+
+        Parameters
+        ----------
+        column : column
+            The column whose `units` and `levels` apply.
+        value : object
+            The person's value. Only an amount is rounded.
+        target : number, optional
+            The advised value. Enough decimals are kept to tell the two apart.
+        """
         if not _is_amount(value) or self._name_of(column, value) is not None:
             return self.exactly(column, value)
         exact, chosen = _decimal(value), self.decimals(column)
@@ -130,12 +159,23 @@ class Wording:
         return self.exactly(column, value)
 
     def change(self, column: Hashable, before: Any, after: Any) -> str:
-        """Say what to do, as in "raise savings from $1,200 to $3,000"."""
+        """Say what to do, as in "raise savings from $1,200 to $3,000".
+
+        Parameters
+        ----------
+        column : column
+            The column to change.
+        before, after : object
+            The person's value, which may be rounded, and the advised one, which never is.
+        """
         start, goal = self.roughly(column, before, after), self.exactly(column, after)
         return f"{verb_for(before, after)} {self.label(column)} from {start} to {goal}"
 
     def dummy(self, column: Hashable | None, dummies: Sequence[Hashable]) -> str:
-        """Return the words for the level that one of a category's dummies stands for, or none."""
+        """Return the words for the level that one of a category's dummies stands for, or none.
+
+        :meta private:
+        """
         if column is None:
             return "other"
         if column in self.labels:
@@ -143,11 +183,17 @@ class Wording:
         return column_in_words(str(column).removeprefix(stem_of(dummies)))
 
     def special(self, column: Hashable, code: Any) -> str:
-        """Return the words for a code that stands in a column of amounts."""
+        """Return the words for a code that stands in a column of amounts.
+
+        :meta private:
+        """
         return self._name_of(column, code) or f"no amount on record, only the code {float(code):g}"
 
     def decimals(self, column: Hashable) -> int | None:
-        """Return how many decimals of a value the column's pattern shows, if it says."""
+        """Return how many decimals of a value the column's pattern shows, if it says.
+
+        :meta private:
+        """
         form = _FIELD.search(self.units.get(column, ""))
         return _decimals(form) if form else None
 

@@ -34,15 +34,23 @@ def make_lending(
     Parameters
     ----------
     n_samples : int
+        The number of applicants.
     drift : float
         From 0 to 1. Amounts inflate by up to 20%, and card debt comes to matter more for
         repayment while savings matter less.
     downturn : float
         From 0 to 1: the share of those who would have repaid who now default.
     random_state : int, Generator, RandomState or None
+        The seed. None gives new data each time.
+
+    Returns
+    -------
+    X, y : DataFrame, Series
+        The applicants, and whether each repaid.
 
     Examples
     --------
+    >>> from cfguard.datasets import make_lending
     >>> X, y = make_lending(100)
     >>> X.shape
     (100, 10)

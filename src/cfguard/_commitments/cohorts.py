@@ -32,7 +32,32 @@ class Cohort:
 
 @dataclass(frozen=True)
 class Commitments:
-    """The commitments owed at one moment, and the ledger state that they were read from."""
+    """The commitments in force at one moment, as `Ledger.in_force` returns them.
+
+    Attributes
+    ----------
+    cohorts : tuple
+        The commitments, in batches that share their columns, tolerances and promised label.
+    as_of : datetime
+        The time that the ledger was read for.
+    head : str
+        The ledger's head when it was read.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import Constraints, Ledger, RecourseClassifier
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> ledger = Ledger.create("commitments.db")
+    >>> model = RecourseClassifier(
+    ...     LogisticRegression(), favorable_label=1, constraints=Constraints(), ledger=ledger
+    ... ).fit(X, y)
+    >>> advice = model.issue(X[:2], subject_ids=["ann", "bo"])
+    >>> owed = ledger.in_force()
+    >>> len(owed), owed.ids.tolist()
+    (2, [1, 2])
+    """
 
     cohorts: tuple[Cohort, ...]
     as_of: datetime

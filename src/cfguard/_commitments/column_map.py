@@ -19,12 +19,14 @@ class ColumnMap:
     Parameters
     ----------
     renamed : dict of old name to new name
+        Columns that hold the same values under another name.
     added : dict of column to value or function
         What to assume for people who were advised before the column existed. A function gets
         their rows, indexed by subject ID, and returns one value per row.
 
     Examples
     --------
+    >>> from cfguard import ColumnMap
     >>> ColumnMap(renamed={"income": "salary"}, added={"bureau_score": 650})
     ColumnMap(renamed={'income': 'salary'}, added={'bureau_score': 650})
     """

@@ -26,6 +26,7 @@ class HonorRates:
 
     @property
     def n_commitments(self) -> int:
+        """The number of commitments in force."""
         return len(self.commitments)
 
     @property

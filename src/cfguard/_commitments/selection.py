@@ -27,6 +27,16 @@ class Lottery:
 
     Each commitment has exactly the promised chance, and of those issued in one call the promised
     share is owed, to within one.
+
+    Parameters
+    ----------
+    seed : int or str
+        Fixes the draw. It is stored with the terms, so an auditor can repeat the draw.
+
+    Examples
+    --------
+    >>> from cfguard import Lottery, Terms
+    >>> terms = Terms(rate=0.9, selection=Lottery(seed="2025 prospectus"))
     """
 
     seed: int | str = 0
@@ -35,6 +45,7 @@ class Lottery:
         object.__setattr__(self, "seed", _as_seed(self.seed))
 
     def draw(self, ids: np.ndarray, asked: pd.DataFrame) -> np.ndarray:
+        """:meta private:"""
         return _lottery(self.seed, ids)
 
 
@@ -50,6 +61,14 @@ class ShareByKind:
         The most that is promised for advice that asks to change the column. The lowest of these
         and of the rate in force applies.
     seed : int or str
+        Fixes the draw, as in `Lottery`.
+
+    Examples
+    --------
+    Keep 90% of commitments, but only 80% of those that ask for a higher income:
+
+    >>> from cfguard import ShareByKind, Terms
+    >>> terms = Terms(rate=0.9, selection=ShareByKind({"income": 0.8}, seed=7))
     """
 
     shares: Mapping[Hashable, float] = FrozenDict({})
@@ -61,12 +80,16 @@ class ShareByKind:
         object.__setattr__(self, "seed", _as_seed(self.seed))
 
     def caps(self, asked: pd.DataFrame) -> np.ndarray:
-        """Return the most that is promised for each piece of advice."""
+        """Return the most that is promised for each piece of advice.
+
+        :meta private:
+        """
         require_columns(self.shares, asked.columns, "ShareByKind")
         shares = np.array([self.shares.get(name, 1.0) for name in asked.columns])
         return np.where(asked.to_numpy(), shares, 1.0).min(axis=1)
 
     def draw(self, ids: np.ndarray, asked: pd.DataFrame) -> np.ndarray:
+        """:meta private:"""
         tickets = np.empty(len(ids))
         for rows in pd.Series(ids).groupby(advice_kinds(asked)).indices.values():
             tickets[rows] = _lottery(self.seed, ids[rows])
@@ -84,6 +107,11 @@ class ByCertainty:
     ----------
     threshold : float or None
         Also keep every commitment whose certainty reaches this, even beyond the promised rate.
+
+    Examples
+    --------
+    >>> from cfguard import ByCertainty, Terms
+    >>> terms = Terms(rate=0.7, selection=ByCertainty(threshold=0.6))
     """
 
     threshold: float | None = None
@@ -93,10 +121,14 @@ class ByCertainty:
             object.__setattr__(self, "threshold", as_share(self.threshold, "threshold"))
 
     def draw(self, ids: np.ndarray, asked: pd.DataFrame) -> np.ndarray:
+        """:meta private:"""
         return np.zeros(len(ids))
 
     def rank(self, ids: np.ndarray, certainty: np.ndarray) -> np.ndarray:
-        """Give tickets from the most certain down. Ties go to the earlier commitment."""
+        """Give tickets from the most certain down. Ties go to the earlier commitment.
+
+        :meta private:
+        """
         tickets = np.lexsort((ids, -certainty)).argsort() / len(ids)
         threshold = math.inf if self.threshold is None else self.threshold
         return np.where(certainty >= threshold, 0.0, tickets)

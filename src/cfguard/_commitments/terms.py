@@ -30,6 +30,13 @@ class Condition:
         The share of commitments promised while it holds. The default is no guarantee.
     description : str or None
         The indicator in words, for the applicant's letter.
+
+    Examples
+    --------
+    >>> from cfguard import Condition
+    >>> slump = Condition("unemployment", above=8, rate=0.7)
+    >>> slump.holds({"unemployment": 9.1}), slump.holds({})
+    (True, False)
     """
 
     indicator: str
@@ -57,7 +64,13 @@ class Condition:
         object.__setattr__(self, "rate", as_share(self.rate, f"rate in {where}"))
 
     def holds(self, readings: Mapping[str, float]) -> bool:
-        """Whether the condition holds. It doesn't while its indicator has no reading."""
+        """Whether the condition holds. It doesn't while its indicator has no reading.
+
+        Parameters
+        ----------
+        readings : dict of str to float
+            The latest reading of each indicator, by its name.
+        """
         value = readings.get(self.indicator, math.nan)
         too_high = self.above is not None and value > self.above
         return too_high or (self.below is not None and value < self.below)
@@ -82,6 +95,7 @@ class Terms:
 
     Examples
     --------
+    >>> from cfguard import Condition, Terms
     >>> terms = Terms(rate=0.9, conditions=[Condition("unemployment", above=8, rate=0.7)])
     >>> terms.rate_under({"unemployment": 5.1}), terms.rate_under({"unemployment": 9.4})
     (0.9, 0.7)
@@ -126,11 +140,32 @@ class Terms:
         return self.rate == 1 and not self.conditions and not capped
 
     def rate_under(self, readings: Mapping[str, float]) -> float:
-        """Return the promised rate, given the latest reading of each indicator."""
+        """Return the promised rate, given the latest reading of each indicator.
+
+        Parameters
+        ----------
+        readings : dict of str to float
+            The latest reading of each indicator, by its name.
+        """
         return min([self.rate, *(c.rate for c in self.conditions if c.holds(readings))])
 
     def expiry(self, issued_at: datetime) -> datetime | None:
-        """Return the last moment of a commitment made at `issued_at`, or None if it has none."""
+        """Return the last moment of a commitment made at `issued_at`, or None if it has none.
+
+        Parameters
+        ----------
+        issued_at : datetime
+            The time of issue, with a time zone.
+
+        Examples
+        --------
+        >>> from datetime import timedelta
+        >>> import pandas as pd
+        >>> from cfguard import Terms
+        >>> issued_at = pd.Timestamp("2025-01-10", tz="UTC")
+        >>> print(Terms(expires_in=timedelta(days=30)).expiry(issued_at))
+        2025-02-09 00:00:00+00:00
+        """
         if self.expires_at is None:
             return None if self.expires_in is None else issued_at + self.expires_in
         if (end := as_time(self.expires_at)) <= issued_at:

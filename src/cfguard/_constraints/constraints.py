@@ -27,7 +27,10 @@ class Constraints:
 
     Parameters
     ----------
-    immutable, increase_only, decrease_only : list of columns
+    immutable : list of columns
+        Advice never changes these.
+    increase_only, decrease_only : list of columns
+        Advice may move these one way only. A category needs an order, from `ordinal`.
     better : dict of column to "higher", "lower" or "either", or one of these for all columns
         The way that advice may move a column. By default it is learned, and a column whose effect
         the data doesn't support is left alone. "either" lets advice use any value or level seen
@@ -44,15 +47,20 @@ class Constraints:
         value such as "20%", or a pace such as "1/year", which counts over the commitment's term.
     steps : dict of column to number
         New values are multiples of the step. The default is a round number that suits the scale.
-    ordinal : dict of column to list of levels, lowest first
+    ordinal : dict of column to list of levels
+        Categories that have an order, with the lowest level first.
     categorical : list of columns
         Numeric columns whose values are codes, not amounts.
     one_hot : list of lists of columns
         Dummies that together encode one category.
     relations : list of Linked, Ratio, Derived or AtMost
+        Columns that depend on others.
     costs : dict of column to weight
-    max_changes : int
-        The most changes that one piece of advice may ask for. By default, up to 4 where they do.
+        Multiplies the cost of changing a column, so that advice avoids or prefers it. The default
+        is 1.
+    max_changes : int or None
+        The most changes that one piece of advice may ask for. By default, durable advice asks for
+        up to 4, and for more only where those are not enough.
     tolerance : dict of column to amount
         A firm limit on how much worse a value that the advice leaves alone may get, while the
         commitment still applies; ``math.inf`` frees a column of any kind. By default a value may
@@ -63,6 +71,7 @@ class Constraints:
 
     Examples
     --------
+    >>> from cfguard import Constraints
     >>> Constraints(immutable=["age"], bounds={"hours": (0, 60)})
     Constraints(immutable=('age',), bounds={'hours': (0, 60)})
     """
@@ -106,14 +115,21 @@ class Constraints:
         return f"Constraints({', '.join(shown)})"
 
     def better_of(self, column: Hashable) -> Better | None:
+        """:meta private:"""
         return self.better if isinstance(self.better, str) else self.better.get(column)
 
     def special_of(self, column: Hashable) -> Sequence[float] | None:
-        """Return a column's declared codes, or None if they are to be found in the data."""
+        """Return a column's declared codes, or None if they are to be found in the data.
+
+        :meta private:
+        """
         return self.special.get(column) if isinstance(self.special, Mapping) else self.special
 
     def named_columns(self) -> dict[str, list[Hashable]]:
-        """Return the columns that each option names."""
+        """Return the columns that each option names.
+
+        :meta private:
+        """
         named = {name: list(getattr(self, name)) for name in (*_LISTS, *_DICTS)}
         for option in ("better", "special"):
             given = getattr(self, option)

@@ -11,10 +11,28 @@ Values = Mapping[Hashable, np.ndarray]
 
 @dataclass(frozen=True)
 class Linked:
-    """`column` moves by `per_unit` for each unit, or ordinal level, that `follows` rises.
+    """A column that moves when another one rises, as age does with years of study.
 
-    ``Linked("age", follows="education", per_unit=2)`` says that a level of education takes two
-    years. The linked column changes in no other way, even if it is listed as immutable.
+    The linked column changes in no other way, even if it is listed as immutable.
+
+    Parameters
+    ----------
+    column : column
+        The column that moves along.
+    follows : column
+        The column that leads. A fall in it moves nothing.
+    per_unit : float
+        How far `column` moves for each unit, or ordinal level, that `follows` rises.
+
+    Examples
+    --------
+    Each level of education takes two years:
+
+    >>> from cfguard import Constraints, Linked
+    >>> constraints = Constraints(
+    ...     ordinal={"education": ["school", "BSc", "MSc"]},
+    ...     relations=[Linked("age", follows="education", per_unit=2)],
+    ... )
     """
 
     column: Hashable
@@ -26,15 +44,31 @@ class Linked:
         return (self.follows,)
 
     def apply(self, before: Values, after: Values) -> np.ndarray:
+        """:meta private:"""
         rise = np.nan_to_num(after[self.follows] - before[self.follows]).clip(min=0)
         return after[self.column] + self.per_unit * rise
 
 
 @dataclass(frozen=True)
 class Derived:
-    """`column` is ``function(*inputs)``, computed again whenever one of its inputs changes.
+    """A column that your own function computes again whenever one of its inputs changes.
 
-    The function gets one float array per input. To pickle the model, define it in a module.
+    Parameters
+    ----------
+    column : column
+        The computed column.
+    inputs : list of columns
+        The columns that it is computed from.
+    function : callable
+        Gets one float array per input, and returns the column's values. To pickle the model, define
+        it in a module.
+
+    Examples
+    --------
+    >>> from cfguard import Constraints, Derived
+    >>> def net(income, tax):
+    ...     return income - tax
+    >>> constraints = Constraints(relations=[Derived("net", ["income", "tax"], net)])
     """
 
     column: Hashable
@@ -46,6 +80,7 @@ class Derived:
         object.__setattr__(self, "inputs", inputs)
 
     def apply(self, before: Values, after: Values) -> np.ndarray:
+        """:meta private:"""
         moved = np.any([np.abs(after[name] - before[name]) > 0 for name in self.inputs], axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
             computed = self.function(*(after[name] for name in self.inputs))
@@ -54,7 +89,22 @@ class Derived:
 
 @dataclass(frozen=True)
 class Ratio:
-    """`column` is ``scale * numerator / denominator``. Use ``scale=100`` for a percentage."""
+    """A column that is ``scale * numerator / denominator``, and changes when they do.
+
+    Parameters
+    ----------
+    column : column
+        The computed column.
+    numerator, denominator : column
+        The columns that it is computed from.
+    scale : float
+        A factor, such as 100 for a percentage.
+
+    Examples
+    --------
+    >>> from cfguard import Constraints, Ratio
+    >>> constraints = Constraints(relations=[Ratio("burden", "debt", "income", scale=100)])
+    """
 
     column: Hashable
     numerator: Hashable
@@ -66,13 +116,31 @@ class Ratio:
         return (self.numerator, self.denominator)
 
     def apply(self, before: Values, after: Values) -> np.ndarray:
+        """:meta private:"""
         ratio = Derived(self.column, self.inputs, lambda above, below: self.scale * above / below)
         return ratio.apply(before, after)
 
 
 @dataclass(frozen=True)
 class AtMost:
-    """Advice that changes either column leaves `column` at most `times` the column `limit`."""
+    """A cap on one column by another, which advice that changes either has to keep.
+
+    Parameters
+    ----------
+    column : column
+        The column that is capped.
+    limit : column
+        The column that caps it.
+    times : float
+        The cap is this many times `limit`.
+
+    Examples
+    --------
+    A loan of at most 80% of the home's value:
+
+    >>> from cfguard import AtMost, Constraints
+    >>> constraints = Constraints(relations=[AtMost("loan", "value", times=0.8)])
+    """
 
     column: Hashable
     limit: Hashable
@@ -83,6 +151,7 @@ class AtMost:
         return (self.limit,)
 
     def holds(self, before: Values, after: Values) -> np.ndarray:
+        """:meta private:"""
         moved = np.any(
             [np.abs(after[n] - before[n]) > 0 for n in (self.column, self.limit)], axis=0
         )

@@ -40,16 +40,17 @@ class CommitmentClassifier(RecourseClassifier):
     ----------
     estimator, favorable_label, threshold, constraints, ledger, terms, durability, wording, n_jobs
         As in `RecourseClassifier`.
-    random_state : int, Generator, RandomState or None
-        As in `RecourseClassifier`.
     column_map : ColumnMap or None
         How to apply commitments that were issued before columns were renamed or added.
+    random_state : int, Generator, RandomState or None
+        As in `RecourseClassifier`.
     strategy : "adaptive", "augment" or callable
         "adaptive" makes the least change to the plain fit's decisions under which the commitments
         hold. "augment" is Ferrario and Loi's method: one fit, with each advised point added once,
         and no target or budget. To write your own, see `cfguard.retraining.Retraining`.
     target_honor_rate : float
-        The share of commitments to honor at the advised point. Regions aim at one point less.
+        The share of commitments to honor at the advised point. For likely returns across each
+        commitment's region, the target is one percentage point lower.
     max_decision_change : float or None
         The most that keeping promises may newly approve, and the most that it may newly refuse, as
         shares of new applicants and against the plain fit. None for no limit.
@@ -62,11 +63,13 @@ class CommitmentClassifier(RecourseClassifier):
 
     Attributes
     ----------
-    estimator_ : the fitted classifier that makes every prediction
-        An ordinary model of the wrapped kind, which needs no cfguard.
-    plain_estimator_ : the fit on the same data without commitments
-        Its probabilities are undistorted, and so the ones to price by.
+    estimator_ : classifier
+        Makes every prediction. It is an ordinary model of the wrapped kind, which needs no cfguard.
+    plain_estimator_ : classifier
+        The fit on the same data without commitments. Its probabilities are undistorted, and so the
+        ones to price by.
     retrain_report_ : RetrainReport
+        What the last `fit` kept, and what that cost.
 
     Warns
     -----
@@ -76,11 +79,21 @@ class CommitmentClassifier(RecourseClassifier):
 
     Examples
     --------
+    >>> import pandas as pd
     >>> from sklearn.linear_model import LogisticRegression
-    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
-    >>> model = CommitmentClassifier(LogisticRegression(), favorable_label=1, threshold=0.9)
-    >>> model.fit(X, y).retrain_report_
-    No open commitments: the model is the plain fit.
+    >>> from cfguard import CommitmentClassifier, Constraints, Ledger
+    >>> X = pd.DataFrame({"savings": range(100)})
+    >>> options = {"constraints": Constraints(), "ledger": Ledger.create("commitments.db")}
+    >>> model = CommitmentClassifier(LogisticRegression(), favorable_label=1, **options)
+    >>> advice = model.fit(X, [0] * 40 + [1] * 60).issue(X[:2], subject_ids=["ann", "bo"])
+
+    In newer data it takes more savings to repay. A plain fit would break both promises:
+
+    >>> model = model.set_params(max_decision_change=0.5).fit(X, [0] * 60 + [1] * 40)
+    >>> model.plain_estimator_.predict(advice.counterfactuals).tolist()
+    [0, 0]
+    >>> model.predict(advice.counterfactuals).tolist()
+    [1, 1]
     """
 
     def __init__(
@@ -135,10 +148,25 @@ class CommitmentClassifier(RecourseClassifier):
         holdout: tuple[Table, PerRow] | None = None,
         **params: Any,
     ) -> Self:
-        """Fit on X and y so that the commitments in force at `as_of` (default: now) hold.
+        """Fit on X and y so that the commitments in force hold.
 
-        The ledger is only read. If `fit` raises, the model stays as it was. `holdout` is a pair of
-        recent rows and outcomes that are not in X, on which to measure the budgets and the report.
+        The ledger is only read. If `fit` raises, the model stays as it was.
+
+        Parameters
+        ----------
+        X : table
+            The training rows, in people's own units.
+        y : one label per row
+            Their outcomes.
+        sample_weight : one number per row, optional
+            The weight of each row. By default, all count the same.
+        as_of : time, default now
+            Keep the commitments that are in force at this time.
+        holdout : (table, one label per row), optional
+            Recent rows that are not in X, and their outcomes, on which to measure the budgets and
+            the report.
+        **params
+            Passed to the wrapped estimator's `fit`, such as `eval_set`.
         """
         strategy, goal, seed = self._strategy(), self._goal(), as_seed(self.random_state)
         training = self._checked_training(X, y, sample_weight, as_of, params)

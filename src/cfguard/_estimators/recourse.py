@@ -85,24 +85,45 @@ class RecourseClassifier(Wrapper):
 
     Attributes
     ----------
-    estimator_ : the fitted classifier that makes every prediction
-    classes_ : array of class labels
     fingerprint_ : str
         A hash of `estimator_` and `threshold`, recorded with each commitment and each return.
     levers_ : DataFrame
         By column: its `role` in advice, which way is `better`, the `scale` of change that costs 1,
         the `step`, `low` and `high` of new values, `special` codes, and the `levels` to advise.
-    schema_ : the columns, dtypes and ranges seen at fit
     cfguard_version_ : str
         The version that fitted it. Loading it under another gives a `VersionMismatchWarning`.
+    estimator_ : classifier
+        The fitted copy of `estimator`, which makes every prediction.
+    classes_ : array
+        The class labels.
+    schema_ : object
+        The columns, dtypes and ranges seen at fit.
 
     Examples
     --------
+    >>> import pandas as pd
     >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import Constraints, Ledger, RecourseClassifier
     >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
-    >>> model = RecourseClassifier(LogisticRegression(), favorable_label=1).fit(X, y)
+    >>> ledger = Ledger.create("commitments.db")
+    >>> model = RecourseClassifier(
+    ...     LogisticRegression(), favorable_label=1, constraints=Constraints(), ledger=ledger
+    ... ).fit(X, y)
+    >>> advice = model.issue(X[:2], subject_ids=["ann", "bo"])
+    >>> model.predict(X).tolist()
+    [0, 0, 0, 1, 1, 1]
+    >>> model.predict_proba(X).shape, model.predict_log_proba(X).shape
+    ((6, 2), (6, 2))
+    >>> (model.decision_function(X) > 0).tolist()
+    [False, False, False, True, True, True]
     >>> model.explain(X.iloc[[0, 5]]).status.tolist()
     ['found', 'already_favorable']
+
+    The two people who were advised come back, and only one has made the change:
+
+    >>> back = pd.DataFrame({"savings": [50, 15]})
+    >>> model.decide(back, subject_ids=["ann", "bo"])["reason"].tolist()
+    ['honored', 'changes_not_made']
     """
 
     def __init__(
@@ -146,7 +167,21 @@ class RecourseClassifier(Wrapper):
         as_of: When = None,
         **params: Any,
     ) -> Self:
-        """Fit the wrapped estimator as it is, and learn what advice may ask of each column."""
+        """Fit the wrapped estimator as it is, and learn what advice may ask of each column.
+
+        Parameters
+        ----------
+        X : table
+            The training rows, in people's own units.
+        y : one label per row
+            Their outcomes.
+        sample_weight : one number per row, optional
+            The weight of each row. By default, all count the same.
+        as_of : time, optional
+            Has no effect here. It is accepted so that the same call fits a `CommitmentClassifier`.
+        **params
+            Passed to the wrapped estimator's `fit`, such as `eval_set`.
+        """
         training = self._checked_training(X, y, sample_weight, as_of, params)
         if self.ledger is not None:
             as_ledger(self.ledger).head()  # a wrong address fails now, not after a long fit
@@ -226,12 +261,18 @@ class RecourseClassifier(Wrapper):
         Parameters
         ----------
         X : table
+            The applicants. Rows that the model accepts get the status "already_favorable".
         n_options : int
             How many alternatives to look for. They are in `Advice.options`.
         bounds : dict of column to (low, high)
             Further limits for these applicants. Each side is None, a number, or one per row.
         progress : bool or None
             Whether to show a progress bar. By default, long runs show one on a terminal.
+
+        Returns
+        -------
+        Advice
+            A status for each row of X, and the changes where some were found.
         """
         return self._advise(X, n_options, bounds, progress, as_of=None)
 
@@ -259,6 +300,7 @@ class RecourseClassifier(Wrapper):
         Parameters
         ----------
         X : table
+            The applicants. Those whom the model accepts get no reasons.
         n : int
             The most reasons for one person.
         wording : Wording or None
@@ -274,7 +316,9 @@ class RecourseClassifier(Wrapper):
 
         Examples
         --------
+        >>> import pandas as pd
         >>> from sklearn.linear_model import LogisticRegression
+        >>> from cfguard import RecourseClassifier
         >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
         >>> model = RecourseClassifier(LogisticRegression(), favorable_label=1).fit(X, y)
         >>> model.reasons(X.iloc[[1, 5]])["text"].to_dict()
@@ -308,6 +352,7 @@ class RecourseClassifier(Wrapper):
         Parameters
         ----------
         X : table
+            The applicants. Only those who get advice get a commitment.
         subject_ids : one ID per row
             Text, whole numbers or UUIDs. 7, 7.0 and "7" are the same person.
         option : int, or one per row
@@ -317,10 +362,12 @@ class RecourseClassifier(Wrapper):
         sensitive_features : columns of X, or values per row
             Groups to record for reports, if the model doesn't see them.
         as_of : time, default now
+            The time of issue, from which the expiry counts.
 
         Returns
         -------
-        Advice, with `commitment_ids`
+        Advice
+            As from `explain`, with `commitment_ids` and `subject_ids`.
         """
         ledger, terms = self._open_ledger("issue"), as_terms(self.terms)
         self._require_promisable()
@@ -376,6 +423,7 @@ class RecourseClassifier(Wrapper):
         n, wording
             As in `reasons`.
         format : {"text", "html"}
+            Plain text, or a self-contained page.
         template : path or None
             A Jinja template in UTF-8, in place of the built-in one. In HTML, values are escaped.
         as_of : time, default now
@@ -383,11 +431,14 @@ class RecourseClassifier(Wrapper):
 
         Returns
         -------
-        Series of text, under the index labels of the refused
+        Series
+            The text of each notice, under the refused person's index label.
 
         Examples
         --------
+        >>> import pandas as pd
         >>> from sklearn.linear_model import LogisticRegression
+        >>> from cfguard import RecourseClassifier
         >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
         >>> model = RecourseClassifier(LogisticRegression(), favorable_label=1).fit(X, y)
         >>> "1. Savings: 10 (too low)" in model.notices(X)[1]
@@ -420,10 +471,12 @@ class RecourseClassifier(Wrapper):
         Parameters
         ----------
         X : table
+            The applications as they are today, from new and returning people alike.
         subject_ids : one ID per row
             As in `issue`. One call takes up to 100 rows of one person.
         as_of : time, default now
-            A commitment that was redeemed or withdrawn has ended, however early this is.
+            The time of the applications. A commitment that was redeemed or withdrawn has ended,
+            however early this is.
 
         Returns
         -------
@@ -460,6 +513,28 @@ class RecourseClassifier(Wrapper):
         """Record how certain this model is of each open commitment that `ByCertainty` governs.
 
         From then on, that ranking says who is owed whenever only a share is.
+
+        Parameters
+        ----------
+        as_of : time, default now
+            Rank the commitments that are open at this time, and date the ranking so.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from cfguard import ByCertainty, Constraints, Ledger, RecourseClassifier, Terms
+        >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+        >>> ledger = Ledger.create("commitments.db")
+        >>> model = RecourseClassifier(
+        ...     LogisticRegression(), favorable_label=1, constraints=Constraints(), ledger=ledger
+        ... ).fit(X, y)
+        >>> advice = model.issue(X[:2], subject_ids=["ann", "bo"])
+        >>> terms = Terms(rate=0.5, selection=ByCertainty())
+        >>> advice = model.set_params(terms=terms).issue(X[:2], subject_ids=["cy", "di"])
+        >>> model.rank_commitments()
+        >>> ledger.commitments(subject_id=["cy", "di"])["owed"].tolist()
+        [True, False]
         """
         ledger = self._open_ledger("rank_commitments")
         if held := ledger.in_force(as_of, owed_only=False):

@@ -45,7 +45,20 @@ def _inner_has(method: str) -> Callable[[Any], bool]:
 
 
 class VersionMismatchWarning(UserWarning):
-    """A fitted model was saved by another version of cfguard than the one that loads it."""
+    """A fitted model was saved by another version of cfguard than the one that loads it.
+
+    Examples
+    --------
+    To refuse such a model, where it would otherwise load with a warning:
+
+    >>> import pickle
+    >>> import warnings
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import RecourseClassifier, VersionMismatchWarning
+    >>> saved = pickle.dumps(RecourseClassifier(LogisticRegression()).fit([[0], [1]], [0, 1]))
+    >>> with warnings.catch_warnings(action="error", category=VersionMismatchWarning):
+    ...     model = pickle.loads(saved)
+    """
 
 
 class Wrapper(OwnWrapper, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -123,24 +136,56 @@ class Wrapper(OwnWrapper, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     @staying_on_this_worker()
     def predict(self, X: Table, **params: Any) -> np.ndarray:
-        """Return the fitted estimator's decisions, at `threshold`. The ledger is never opened."""
+        """Return the fitted estimator's decisions, at `threshold`. The ledger is never opened.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen at fit.
+        **params
+            Passed to the wrapped estimator.
+        """
         if self.threshold is None:
             return self._call("predict", X, params)
         return self._model().predict(X, **self._routed("predict_proba", params))
 
     @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: Table, **params: Any) -> np.ndarray:
-        """Return the fitted estimator's class probabilities."""
+        """Return the fitted estimator's class probabilities.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen at fit.
+        **params
+            Passed to the wrapped estimator.
+        """
         return self._call("predict_proba", X, params)
 
     @available_if(_inner_has("predict_log_proba"))
     def predict_log_proba(self, X: Table, **params: Any) -> np.ndarray:
-        """Return the logarithms of the fitted estimator's class probabilities."""
+        """Return the logarithms of the fitted estimator's class probabilities.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen at fit.
+        **params
+            Passed to the wrapped estimator.
+        """
         return self._call("predict_log_proba", X, params)
 
     @available_if(_inner_has("decision_function"))
     def decision_function(self, X: Table, **params: Any) -> np.ndarray:
-        """Return the fitted estimator's scores."""
+        """Return the fitted estimator's scores.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns seen at fit.
+        **params
+            Passed to the wrapped estimator.
+        """
         return self._call("decision_function", X, params)
 
     @staying_on_this_worker()
@@ -148,7 +193,16 @@ class Wrapper(OwnWrapper, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self._model().call(method, X, **self._routed(method, params))
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Route the metadata of `fit` and of each prediction to the wrapped estimator."""
+        """Route the metadata of `fit` and of each prediction to the wrapped estimator.
+
+        Examples
+        --------
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from cfguard import RecourseClassifier
+        >>> router = RecourseClassifier(LogisticRegression()).get_metadata_routing()
+        >>> type(router).__name__
+        'MetadataRouter'
+        """
         mapping = MethodMapping()
         for method in ("fit", *_PREDICTIONS):
             mapping.add(caller=method, callee=method)

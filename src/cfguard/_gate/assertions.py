@@ -43,6 +43,7 @@ class Gate:
     strict : bool
         Fail where a comparison is inconclusive.
     waivers : iterable of Waiver
+        Checks whose failure is excused for a time.
     show_values : bool
         Let messages show subject IDs, groups of under five rows, and values that errors quote.
     update : bool
@@ -51,6 +52,7 @@ class Gate:
     Examples
     --------
     >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard.gate import Gate
     >>> X, y = [[i] for i in range(200)], [0] * 100 + [1] * 100
     >>> model = LogisticRegression().fit(X, y)
     >>> released = Gate({}, update=True).assert_consistent(model, X, y)
@@ -98,15 +100,31 @@ class Gate:
         min_rate : float
             The floor on the share honored at the advised point.
         by : column or list of columns, optional
-            Hold each of these groups to `min_group_rate`, which is `min_rate` by default.
+            Also judge each of these groups by itself.
+        min_group_rate : float, optional
+            The floor for each group of `by`. By default, `min_rate`.
         min_region_rate : float, optional
             The floor for people who overshoot their advice or drift a little.
         compare : bool
-            False lets the ledger be another than the one that the baseline saw.
+            False skips the check that this is the ledger that the baseline saw.
+        name : str, optional
+            The key of the check in the baseline, in reports and in waivers, in place of the
+            default.
 
         Examples
         --------
-        >>> assert_commitments_honored(model, "commitments.db", by="sex")  # doctest: +SKIP
+        >>> import pandas as pd
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from cfguard import Constraints, Ledger, RecourseClassifier
+        >>> from cfguard.gate import assert_commitments_honored
+        >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+        >>> ledger = Ledger.create("commitments.db")
+        >>> model = RecourseClassifier(
+        ...     LogisticRegression(), favorable_label=1, constraints=Constraints(), ledger=ledger
+        ... ).fit(X, y)
+        >>> advice = model.issue(X[:2], subject_ids=["ann", "bo"])
+        >>> assert_commitments_honored(model, "commitments.db").verdict
+        'pass'
         """
         __tracebackhide__ = True
         return self._run("commitments", measure_commitments, locals())
@@ -138,6 +156,7 @@ class Gate:
         sensitive_features : column, columns or one value per row
             Several attributes are judged by their intersections.
         favorable_label : class label
+            The outcome that people want.
         metric : str
             Such as "demographic_parity", "equal_opportunity" or "equalized_odds".
         max_gap : float, optional
@@ -152,12 +171,17 @@ class Gate:
         group_quality : bool
             Also compare each group's approvals, error rates, AUC and calibration.
         sample_weight : one number per row, optional
+            The weight of each row. By default, all count the same.
         compare : bool
             False enforces `max_gap` alone, and needs no baseline.
+        name : str, optional
+            The key of the check in the baseline, in reports and in waivers, in place of the
+            default.
 
         Examples
         --------
         >>> from sklearn.linear_model import LogisticRegression
+        >>> from cfguard.gate import assert_fair
         >>> X, y = [[i] for i in range(200)], [0] * 100 + [1] * 100
         >>> model = LogisticRegression().fit(X, y)
         >>> groups = {"sensitive_features": ["a", "b"] * 100, "favorable_label": 1}
@@ -203,10 +227,15 @@ class Gate:
         scorers : list of str, or dict of str to scorer, optional
             More figures to compare, as scikit-learn's `scoring` takes them. Higher is better.
         sample_weight : one number per row, optional
+            The weight of each row. By default, all count the same.
+        name : str, optional
+            The key of the check in the baseline, in reports and in waivers, in place of the
+            default.
 
         Examples
         --------
         >>> from sklearn.linear_model import LogisticRegression
+        >>> from cfguard.gate import assert_consistent
         >>> X, y = [[i] for i in range(200)], [0] * 100 + [1] * 100
         >>> model = LogisticRegression().fit(X, y)
         >>> assert_consistent(model, X, y, favorable_label=1, min_accuracy=0.9).summary
@@ -229,15 +258,29 @@ class Gate:
         Parameters
         ----------
         report : AuditReport
+            What `audit` returned for this release.
         rows : list of rubric rows, default all nine
             The rows that must have been assessed.
         severity : "info", "warning" or "error"
+            The least severity of a new finding that fails the check.
         compare : bool
             False counts every finding as new, as a call without a baseline does.
+        name : str, optional
+            The key of the check in the baseline, in reports and in waivers, in place of the
+            default.
 
         Examples
         --------
-        >>> assert_rubric(report, severity="error")  # doctest: +SKIP
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from cfguard import audit
+        >>> from cfguard.datasets import make_lending
+        >>> from cfguard.gate import assert_rubric
+        >>> X, y = make_lending(400)
+        >>> model = LogisticRegression().fit(X[["late_payments"]], y)
+        >>> options = {"sensitive_features": "sex", "favorable_label": 1}
+        >>> report = audit(model, X, y, **options, checks=["imbalanced_data"])
+        >>> assert_rubric(report, rows=["imbalanced_data"], severity="error").verdict
+        'pass'
         """
         __tracebackhide__ = True
         return self._run("rubric", measure_rubric, locals())
@@ -255,13 +298,16 @@ class Gate:
         compare: bool = True,
         name: str | None = None,
     ) -> CheckResult:
-        """Assert that refused rows get advice, at a like cost in every group and as before.
+        """Assert that refused rows get advice, at a similar cost in every group and as before.
 
         Parameters
         ----------
         model : fitted RecourseClassifier or CommitmentClassifier
+            The model whose advice is judged.
         X : table
+            The holdout. Advice is sought for the rows that the model refuses.
         sensitive_features : column, columns or one value per row, optional
+            The groups to compare. Without them, only the overall figures are judged.
         min_availability : float
             The floor on the share of refused rows that get advice, overall and in each group.
         max_cost_gap : float, optional
@@ -269,12 +315,23 @@ class Gate:
         tolerances : dict, optional
             How far "availability" may fall, and by what share the mean "cost" may rise.
         sample_weight : one number per row, optional
+            The weight of each row. By default, all count the same.
         compare : bool
             False enforces the limits alone, and needs no baseline.
+        name : str, optional
+            The key of the check in the baseline, in reports and in waivers, in place of the
+            default.
 
         Examples
         --------
-        >>> assert_recourse(model, X, sensitive_features="sex", max_cost_gap=0.1)  # doctest: +SKIP
+        >>> import pandas as pd
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from cfguard import RecourseClassifier
+        >>> from cfguard.gate import assert_recourse
+        >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+        >>> model = RecourseClassifier(LogisticRegression(), favorable_label=1).fit(X, y)
+        >>> assert_recourse(model, X, min_availability=0.9).verdict
+        'pass'
         """
         __tracebackhide__ = True
         return self._run("recourse", measure_recourse, locals())

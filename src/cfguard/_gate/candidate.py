@@ -27,6 +27,7 @@ class Candidate:
     Parameters
     ----------
     model : fitted classifier
+        The model to be released.
     X, y
         The holdout.
     groups : table or dict of columns, optional
@@ -42,6 +43,18 @@ class Candidate:
         When commitments must be in force.
     audit_options : dict, optional
         Further keywords for `audit`, such as the training data.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard.datasets import make_lending
+    >>> from cfguard.gate import Candidate
+    >>> def load():
+    ...     X, y = make_lending(400)
+    ...     model = LogisticRegression().fit(X[["late_payments"]][:200], y[:200])
+    ...     return Candidate(model, X[200:], y[200:], sample_weight=X["loan_amount"][200:])
+    >>> len(load().X)
+    200
     """
 
     model: Classifier

@@ -48,9 +48,6 @@ class CheckResult:
     verdict : str
         "pass", "fail", "inconclusive", "waived", "accepted" (an update took a regression or a new
         holdout into the baseline) or "empty" (no open commitment, or nobody refused).
-    summary : str
-    details : list of str
-    figures : dict of str to number
     entry : dict or None
         What an update records in the baseline.
     title : str
@@ -63,6 +60,22 @@ class CheckResult:
         What the baseline lacks, and an update would add.
     slipped : bool
         Whether any figure got worse by more than half its tolerance, by chance or not.
+    summary : str
+        The main figures, in one line.
+    details : list of str
+        Further lines, such as what broke a limit.
+    figures : dict of str to number
+        What was measured, by name.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard.gate import assert_consistent
+    >>> X, y = [[i] for i in range(200)], [0] * 100 + [1] * 100
+    >>> model = LogisticRegression().fit(X, y)
+    >>> result = assert_consistent(model, X, y, favorable_label=1, min_accuracy=0.9)
+    >>> result.key, result.verdict, result.figures["accuracy"]
+    ('consistency', 'pass', 1.0)
     """
 
     key: str
@@ -80,6 +93,7 @@ class CheckResult:
 
     @property
     def headline(self) -> str:
+        """The verdict, the key and the summary, in one line."""
         return printable(f"{self.verdict.upper()} {self.key}: {self.summary}")
 
     def __str__(self) -> str:
@@ -87,7 +101,25 @@ class CheckResult:
 
 
 class GateFailure(AssertionError):
-    """A check failed. `check` holds its result."""
+    """A check failed.
+
+    Parameters
+    ----------
+    check : CheckResult
+        Its result, which is kept as the attribute `check`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard.gate import GateFailure, assert_consistent
+    >>> X, y = [[i] for i in range(200)], [0] * 100 + [1] * 100
+    >>> model = LogisticRegression().fit(X, y)
+    >>> try:
+    ...     assert_consistent(model, X, y[::-1], min_accuracy=0.9)
+    ... except GateFailure as failure:
+    ...     print(failure.check.verdict)
+    fail
+    """
 
     def __init__(self, check: CheckResult) -> None:
         super().__init__(check)
@@ -96,7 +128,28 @@ class GateFailure(AssertionError):
 
 @dataclass(frozen=True)
 class Waiver:
-    """Excuses the check with this key, up to and including the day `expires` (in UTC)."""
+    """Excuses a failing check for a time.
+
+    Parameters
+    ----------
+    check : str
+        The key of the check, as in `CheckResult.key`.
+    reason : str
+        Why it is excused. Reports show this.
+    expires : date
+        The last day on which the waiver holds, in UTC.
+
+    Examples
+    --------
+    >>> from datetime import date
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard.gate import Gate, Waiver
+    >>> X, y = [[i] for i in range(200)], [0] * 100 + [1] * 100
+    >>> model = LogisticRegression().fit(X, y)
+    >>> waiver = Waiver("consistency", "The labels are being reloaded", date(2999, 6, 30))
+    >>> Gate(waivers=[waiver]).assert_consistent(model, X, y[::-1], min_accuracy=0.9).verdict
+    'waived'
+    """
 
     check: str
     reason: str
@@ -113,6 +166,7 @@ class Waiver:
 
     @property
     def expired(self) -> bool:
+        """Whether its last day has passed."""
         return datetime.now(UTC).date() > self.expires
 
     def __str__(self) -> str:

@@ -11,7 +11,19 @@ from cfguard._wording import did_you_mean
 
 
 class GateFileError(ValueError):
-    """The baseline or the settings can't be used. The message says where, and why."""
+    """The baseline or the settings can't be used. The message says where, and why.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from cfguard.gate import Gate, GateFileError
+    >>> _ = Path("cfguard-baseline.json").write_text("not JSON")
+    >>> try:
+    ...     Gate("cfguard-baseline.json")
+    ... except GateFileError:
+    ...     print("Restore the baseline from version control.")
+    Restore the baseline from version control.
+    """
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,61 @@ from contextlib import contextmanager
 
 
 class LedgerError(Exception):
-    """The ledger can't be opened, read or written. Nothing was changed, unless it says so."""
+    """The ledger can't be opened, read or written. Nothing was changed, unless it says so.
+
+    Examples
+    --------
+    >>> from cfguard import Ledger, LedgerError
+    >>> try:
+    ...     Ledger("absent.db")
+    ... except LedgerError as error:
+    ...     print(type(error).__name__)
+    LedgerNotFoundError
+    """
 
 
 class LedgerNotFoundError(LedgerError, FileNotFoundError):
-    """There is no ledger at this address."""
+    """There is no ledger at this address.
+
+    Examples
+    --------
+    >>> from cfguard import Ledger, LedgerNotFoundError
+    >>> try:
+    ...     ledger = Ledger("commitments.db")
+    ... except LedgerNotFoundError:
+    ...     print("Mount the volume that holds the ledger.")
+    Mount the volume that holds the ledger.
+    """
 
 
 class LedgerExistsError(LedgerError, FileExistsError):
-    """There is a ledger at this address already."""
+    """There is a ledger at this address already.
+
+    Examples
+    --------
+    >>> from cfguard import Ledger, LedgerExistsError
+    >>> ledger = Ledger.create("commitments.db")
+    >>> try:
+    ...     Ledger.create("commitments.db")
+    ... except LedgerExistsError:
+    ...     print("Pass exist_ok=True to open it.")
+    Pass exist_ok=True to open it.
+    """
 
 
 class TamperedError(LedgerError):
-    """The ledger's history is not as it was written."""
+    """The ledger's history is not as it was written.
+
+    Examples
+    --------
+    >>> from cfguard import Ledger, TamperedError
+    >>> head = Ledger.create("original.db").head()
+    >>> try:
+    ...     Ledger.create("replacement.db").verify(head)
+    ... except TamperedError:
+    ...     print("This is not the ledger that we knew.")
+    This is not the ledger that we knew.
+    """
 
 
 @contextmanager

@@ -42,6 +42,47 @@ class Ledger:
     ----------
     path_or_url : path, or "postgresql://user@host/database"
         A ledger that exists. `Ledger.create` starts a new one.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import Constraints, Ledger, RecourseClassifier
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> ledger = Ledger.create("commitments.db")
+    >>> model = RecourseClassifier(
+    ...     LogisticRegression(), favorable_label=1, constraints=Constraints(), ledger=ledger
+    ... ).fit(X, y)
+    >>> advice = model.issue(X[:2], subject_ids=["ann", "bo"])
+    >>> ledger.commitments()["status"].tolist()
+    ['open', 'open']
+    >>> ledger.commitment(1).subject_id, len(ledger.in_force())
+    ('ann', 2)
+    >>> ledger.owed_by("advice")["owed"].to_dict()
+    {'savings': 2}
+
+    One person comes back, and the other's commitment is withdrawn:
+
+    >>> decisions = model.decide(advice.counterfactuals[:1], subject_ids=["ann"])
+    >>> ledger.returns()["reason"].tolist(), ledger.uces()["uces"].tolist()
+    (['honored'], [0])
+    >>> ledger.withdraw(2, reason="The application was fraudulent.")
+    >>> ledger.summary()["withdrawn"]
+    1
+
+    Erasure removes a person's values, and the history still verifies:
+
+    >>> head = ledger.head()
+    >>> ledger.erase("ann")
+    1
+    >>> ledger.verify(head) == ledger.head()
+    True
+
+    An export restores to the same ledger:
+
+    >>> head = ledger.export("commitments.jsonl")
+    >>> Ledger.restore("commitments.jsonl", "copy.db").head() == head
+    True
     """
 
     def __init__(self, path_or_url: Location) -> None:
@@ -50,7 +91,15 @@ class Ledger:
 
     @classmethod
     def create(cls, path_or_url: Location, *, exist_ok: bool = False) -> Self:
-        """Start a new ledger. A SQLite file is made readable by its owner only."""
+        """Start a new ledger. A SQLite file is made readable by its owner only.
+
+        Parameters
+        ----------
+        path_or_url : path or URL
+            The SQLite file to create, or a PostgreSQL database to create the tables in.
+        exist_ok : bool
+            Open a ledger that is there already, instead of raising `LedgerExistsError`.
+        """
         with database.creating(Address.parse(path_or_url), exist_ok=exist_ok) as connection:
             if connection is not None:
                 event = chain.Event(connection, "created")
@@ -60,7 +109,15 @@ class Ledger:
 
     @classmethod
     def restore(cls, export: Location, path_or_url: Location) -> Self:
-        """Make a new ledger from a file that `export` wrote, on either database, and verify it."""
+        """Make a new ledger from a file that `export` wrote, on either database, and verify it.
+
+        Parameters
+        ----------
+        export : path
+            The file that `export` wrote.
+        path_or_url : path or URL
+            Where to make the new ledger. There must be none there yet.
+        """
         with open(export, "rb") as file:
             header = transfer.read_header(file)
             with database.creating(Address.parse(path_or_url), exist_ok=False) as connection:
@@ -81,7 +138,13 @@ class Ledger:
         return self
 
     def summary(self, as_of: When = None) -> dict[str, int | str | dict[str, float]]:
-        """Count commitments by status, returns, overrides and UCEs, with the latest readings."""
+        """Count commitments by status, returns, overrides and UCEs, with the latest readings.
+
+        Parameters
+        ----------
+        as_of : time, default now
+            Read the ledger as it stood at this time.
+        """
         with database.reading(self.address) as connection:
             return views.summary(connection, Moment.of(as_of))
 
@@ -93,6 +156,13 @@ class Ledger:
         `status` is "open", "expired", "redeemed", "superseded" (the person redeemed another),
         "withdrawn" or "erased". An open commitment is `owed` while its `ticket` is below the
         `promised_rate` in force.
+
+        Parameters
+        ----------
+        as_of : time, default now
+            Read the ledger as it stood at this time.
+        subject_id : ID or list of IDs, optional
+            List only these people's commitments.
         """
         moment = Moment.of(as_of)
         filters = None if subject_id is None else records.of_subjects(subject_keys(subject_id))
@@ -100,7 +170,15 @@ class Ledger:
             return views.commitments_frame(connection, records.load(connection, moment, filters))
 
     def commitment(self, commitment_id: int, as_of: When = None) -> views.Commitment:
-        """Return one commitment in full, with its terms and its region."""
+        """Return one commitment in full, with its terms and its region.
+
+        Parameters
+        ----------
+        commitment_id : int
+            Its number, as in `Advice.commitment_ids`.
+        as_of : time, default now
+            Read the ledger as it stood at this time.
+        """
         ids = amending.as_commitment_ids([commitment_id])
         with database.reading(self.address) as connection:
             return views.commitment(
@@ -108,7 +186,15 @@ class Ledger:
             )
 
     def in_force(self, as_of: When = None, *, owed_only: bool = True) -> Commitments:
-        """Load the open commitments that are owed under the terms in force, or all open ones."""
+        """Load the open commitments that are owed under the terms in force, or all open ones.
+
+        Parameters
+        ----------
+        as_of : time, default now
+            Read the ledger as it stood at this time.
+        owed_only : bool
+            False also loads the open commitments that are not owed at present.
+        """
         moment = Moment.of(as_of)
         with database.reading(self.address) as connection:
             head = chain.head(connection)
@@ -121,9 +207,17 @@ class Ledger:
     def owed_by(
         self, columns: Hashable | list[Hashable], as_of: When = None, *, bands: Bands | None = None
     ) -> pd.DataFrame:
-        """Show how selection falls on groups: the open commitments (`n`), `owed` and `rate`.
+        """Count, by group, the open commitments (`n`), those `owed`, and their share (`rate`).
 
-        `columns` are columns of X, sensitive features recorded at issue, or "advice".
+        Parameters
+        ----------
+        columns : column or list of columns
+            Columns of X, sensitive features recorded at issue, or "advice" for the kind of advice.
+        as_of : time, default now
+            Read the ledger as it stood at this time.
+        bands : dict of column to edges, optional
+            Where to cut an amount into groups, as in ``{"age": [30, 50]}``. By default, at its
+            quartiles.
         """
         moment = Moment.of(as_of)
         with database.reading(self.address) as connection:
@@ -133,28 +227,80 @@ class Ledger:
         return views.owed_by(Commitments(held.cohorts(), moment.time, head), owed, columns, bands)
 
     def returns(self, as_of: When = None, *, commitment_id: int | None = None) -> pd.DataFrame:
-        """List the returns that `decide` recorded, each with its reason and its case of eight."""
+        """List the returns that `decide` recorded, each with its `reason` and its `case`.
+
+        The case, from 1 to 8, says whether the person changed, whether the model did, and whether
+        the model approves.
+
+        Parameters
+        ----------
+        as_of : time, default now
+            Read the ledger as it stood at this time.
+        commitment_id : int, optional
+            List only the returns under this commitment.
+        """
         number = None if commitment_id is None else amending.as_commitment_ids([commitment_id])[0]
         with database.reading(self.address) as connection:
             return views.returns_frame(connection, Moment.of(as_of), number)
 
     def uces(self, as_of: When = None, *, freq: str = "M") -> pd.DataFrame:
-        """Count unfortunate counterfactual events by period, such as "W", "M", "Q" or "Y".
+        """Count unfortunate counterfactual events by period.
 
-        A UCE is a person who met their commitment and whom a changed model refused, whether or
-        not `decide` overrode it.
+        A UCE is a person who met their commitment and whom a changed model refused, whether or not
+        `decide` overrode it.
+
+        Parameters
+        ----------
+        as_of : time, default now
+            Read the ledger as it stood at this time.
+        freq : str
+            The period, as pandas names it: "W", "M", "Q" or "Y", for example.
         """
         return views.uces_over_time(self.returns(as_of), freq)
 
     def indicators(self, as_of: When = None) -> pd.DataFrame:
-        """List the recorded readings of every indicator, oldest first."""
+        """List the recorded readings of every indicator, oldest first.
+
+        Parameters
+        ----------
+        as_of : time, default now
+            Read the ledger as it stood at this time.
+
+        Examples
+        --------
+        >>> from cfguard import Ledger
+        >>> ledger = Ledger.create("commitments.db")
+        >>> ledger.record_indicator("unemployment", 9.1, as_of="2025-04-01")
+        >>> ledger.indicators()["value"].tolist(), len(ledger.indicators(as_of="2025-03-01"))
+        ([9.1], 0)
+        """
         with database.reading(self.address) as connection:
             return views.readings_frame(connection, Moment.of(as_of))
 
     def record_indicator(
         self, name: str, value: float, *, source: str | None = None, as_of: When = None
     ) -> None:
-        """Record a reading, which stands until a later one. `source` says where to check it."""
+        """Record a reading of an indicator, which stands until a later one.
+
+        Parameters
+        ----------
+        name : str
+            The indicator, as a `Condition` names it.
+        value : float
+            The reading.
+        source : str, optional
+            Where an auditor can check it.
+        as_of : time, default now
+            When the reading takes effect.
+
+        Examples
+        --------
+        >>> from cfguard import Ledger
+        >>> ledger = Ledger.create("commitments.db")
+        >>> ledger.record_indicator("unemployment", 9.1, source="monthly bulletin")
+        >>> ledger.summary()["indicators"]
+        {'unemployment': 9.1}
+        """
         require_indicator(name)
         reading = as_number(value, f"The reading of {name!r}")
         with database.writing(self.address) as connection:
@@ -164,10 +310,19 @@ class Ledger:
     def withdraw(
         self, commitment_ids: int | Iterable[int], *, reason: str, as_of: When = None
     ) -> None:
-        """End one or more open commitments. The reason is recorded with them.
+        """End one or more open commitments.
 
-        From then on `decide` never redeems them, whatever its `as_of`. Only a withdrawal that is
-        dated more than 14 hours ahead gives notice, and waits for its time.
+        From then on `decide` never redeems them, whatever its `as_of`.
+
+        Parameters
+        ----------
+        commitment_ids : int or list of int
+            The commitments to end.
+        reason : str
+            Why they end. It is recorded with them.
+        as_of : time, default now
+            The time of the withdrawal. One that is more than 14 hours ahead gives notice: the
+            commitments stay open until then. Any other takes effect at once.
         """
         if not (isinstance(reason, str) and reason.strip()):
             raise ValueError(f"reason is {reason!r}. Say in words why the commitment ends.")
@@ -180,6 +335,11 @@ class Ledger:
 
         Their commitments end, and the chain stays verifiable. The whole ledger is rewritten, so
         erase many people in one call.
+
+        Parameters
+        ----------
+        subject_id : ID or list of IDs
+            The people to erase.
 
         Raises
         ------
@@ -208,13 +368,23 @@ class Ledger:
     def verify(self, head: str | None = None) -> str:
         """Raise TamperedError if history was altered, and otherwise return the present head.
 
-        Only an earlier `head` shows that the chain was cut short, or rewritten with new hashes.
+        Parameters
+        ----------
+        head : str, optional
+            What `head` returned earlier. Only with it can `verify` tell that the chain was cut
+            short, or rewritten with new hashes.
         """
         with database.reading(self.address) as connection:
             return chain.verify(connection, head)
 
     def export(self, path: Location) -> str:
-        """Write the whole ledger as JSON Lines, readable by its owner only. Return its head."""
+        """Write the whole ledger as JSON Lines, readable by its owner only. Return its head.
+
+        Parameters
+        ----------
+        path : path
+            The file to write. An earlier export is replaced, and any other content is refused.
+        """
         target = Path(path)
         if target.exists() and not transfer.is_replaceable(target):
             raise FileExistsError(

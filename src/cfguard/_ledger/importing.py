@@ -56,27 +56,44 @@ def import_advice(
     Parameters
     ----------
     ledger : Ledger, path or URL
+        The ledger to record the advice in.
     X : table
         The people as they were refused. Repeat a person's row for each piece of advice.
     counterfactuals : table
         What each row was told to become. Columns that X lacks, such as an outcome, are ignored.
     subject_ids : one ID per row
+        Who was given each piece of advice: text, whole numbers or UUIDs.
     favorable_label : class label
         The outcome that was promised.
     issued_at : time, or one per row
         When the advice was given. Expiry counts from then.
     terms : Terms or None
+        What was promised. By default, the outcome unconditionally for 365 days.
     constraints : Constraints or None
         Its `better`, `bounds`, `relations`, `special`, `tolerance` and kinds of column shape the
         regions. By default a number that the advice leaves alone may drift by 5% of itself, and a
-        category not at all. A value counts up to ten times the person's own, or the usual one.
+        category not at all. A value counts as real up to ten times the person's own, or ten times
+        the column's usual size if that is more.
     sensitive_features : columns of X, or values per row
+        Groups to record for reports.
     source : str
         The name of the tool that gave the advice.
 
     Returns
     -------
-    Series of commitment IDs on X's index
+    Series
+        The commitment IDs, on X's index.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from cfguard import Ledger, import_advice
+    >>> ledger = Ledger.create("commitments.db")
+    >>> X, told = pd.DataFrame({"savings": [100, 200]}), pd.DataFrame({"savings": [900, 800]})
+    >>> import_advice(
+    ...     ledger, X, told, subject_ids=["ann", "bo"], favorable_label=1, issued_at="2025-01-10"
+    ... ).tolist()
+    [1, 2]
     """
     opened, before = as_ledger(ledger), as_frame(X)
     _require_size(before)

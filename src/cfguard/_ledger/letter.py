@@ -30,8 +30,11 @@ def letter(
     Parameters
     ----------
     ledger : Ledger, path or URL
+        The ledger that holds the commitments.
     commitment_id : int
+        Its number, as in `Advice.commitment_ids`.
     format : {"text", "html"}
+        Plain text, or a self-contained page.
     wording : Wording or None
         Such as `model.wording`. The ledger doesn't hold it.
     outcome, labels, units
@@ -39,6 +42,22 @@ def letter(
     template : path or None
         A Jinja template in UTF-8, in place of the built-in one. In HTML, every value is escaped.
     as_of : time, default now
+        The letter gives the commitment's status and promised rate at this time.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import Constraints, Ledger, RecourseClassifier, letter
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> ledger = Ledger.create("commitments.db")
+    >>> model = RecourseClassifier(
+    ...     LogisticRegression(), favorable_label=1, constraints=Constraints(), ledger=ledger
+    ... ).fit(X, y)
+    >>> advice = model.issue(X[:2], subject_ids=["ann", "bo"])
+    >>> text = letter(ledger, 1, units={"savings": "${}"})
+    >>> print(*(line.strip() for line in text.splitlines() if "savings" in line))
+    - Raise savings from $0 to $50
     """
     write, opened = writer("letter", format, template), as_ledger(ledger)
     parts: dict[str, Any] = {"outcome": outcome, "labels": labels, "units": units}

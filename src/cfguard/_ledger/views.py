@@ -24,7 +24,52 @@ UCE_CASE = 4
 
 @dataclass(frozen=True, eq=False)
 class Commitment:
-    """One commitment in full. Once erased, it has no subject, region or label."""
+    """One commitment in full, as `Ledger.commitment` returns it.
+
+    Once erased, it has no subject, region or label.
+
+    Attributes
+    ----------
+    commitment_id : int
+        Its number in the ledger.
+    subject_id : str, int or None
+        The person who holds it.
+    status : str
+        "open", "expired", "redeemed", "superseded", "withdrawn" or "erased".
+    owed : bool
+        Whether it is open and among the share that the terms promise at present.
+    issued_at, expires_at : datetime
+        Its first and last moment. `expires_at` is None if it lasts forever.
+    terms : Terms
+        The terms that it was issued under.
+    promised_rate : float
+        The share of such commitments that is promised at present.
+    most_promised : float
+        Below 1 where `ShareByKind` promises less for this kind of advice.
+    model : str or None
+        The fingerprint of the model that issued it. None for imported advice.
+    favorable_label : class label
+        The outcome that was promised.
+    region : object or None
+        What it covers. Its `before` and `after` are the refused and the advised row.
+    withdrawal_reason : str or None
+        The reason given to `Ledger.withdraw`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import Constraints, Ledger, RecourseClassifier
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> ledger = Ledger.create("commitments.db")
+    >>> model = RecourseClassifier(
+    ...     LogisticRegression(), favorable_label=1, constraints=Constraints(), ledger=ledger
+    ... ).fit(X, y)
+    >>> advice = model.issue(X[:2], subject_ids=["ann", "bo"])
+    >>> commitment = ledger.commitment(1)
+    >>> commitment.subject_id, commitment.status, commitment.owed
+    ('ann', 'open', True)
+    """
 
     commitment_id: int
     subject_id: str | int | None

@@ -31,7 +31,9 @@ _PER_ROW = ("status", "reason", "path", "cost", "durability")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Advice:
-    """What each person should change. Every Series is on the index of X.
+    """What each person should change, as `explain` and `issue` return it.
+
+    Every Series is on the index of X.
 
     Attributes
     ----------
@@ -41,8 +43,6 @@ class Advice:
         Why there is no advice, or "".
     path : Series
         Which search decided the row: "linear", "trees" or "any model".
-    cost : Series
-        NaN unless found.
     durability : Series
         The estimated probability that the advice survives a retrain. NaN with `durability=None`.
     why_slow : str or None
@@ -53,6 +53,36 @@ class Advice:
         Set by `issue`.
     fingerprint : str
         The `fingerprint_` of the model that gave it.
+    cost : Series
+        The size of the changes, each in units of its column's scale. NaN unless found.
+    applicants : DataFrame
+        X as it was given.
+    alternatives : tuple of Advice
+        The `options` after the first.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import Constraints, RecourseClassifier
+    >>> X = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]})
+    >>> model = RecourseClassifier(
+    ...     LogisticRegression(),
+    ...     favorable_label=1,
+    ...     constraints=Constraints(steps={"savings": 10}),
+    ...     durability=None,
+    ... ).fit(X, [0, 0, 0, 1, 1, 1])
+    >>> advice = model.explain(X.iloc[[1, 5]], n_options=2)
+    >>> advice.to_text().tolist()
+    ['raise savings from 10 to 30', 'already favorable']
+    >>> advice.to_table()["n_changes"].tolist()
+    [1, 0]
+    >>> advice.to_frame()[["feature", "current", "advised"]].to_dict("records")
+    [{'feature': 'savings', 'current': 10, 'advised': 30}]
+    >>> advice.choose(0).counterfactuals.to_dict("index")
+    {1: {'savings': 30}}
+    >>> '"status": "found"' in advice.to_json()
+    True
     """
 
     status: pd.Series
@@ -84,6 +114,7 @@ class Advice:
         label: Any,
         why_slow: str | None,
     ) -> "Advice":
+        """:meta private:"""
         status, reason, path, cost, durability = (
             pd.Series(getattr(outcome, name), applicants.index, name=name) for name in _PER_ROW
         )
@@ -102,6 +133,7 @@ class Advice:
         )
 
     def given_by(self, fingerprint: str, wording: Wording | None) -> "Advice":
+        """:meta private:"""
         alternatives = tuple(each.given_by(fingerprint, wording) for each in self.alternatives)
         return replace(self, fingerprint=fingerprint, _wording=wording, alternatives=alternatives)
 
@@ -143,11 +175,17 @@ class Advice:
 
     @property
     def options(self) -> tuple["Advice", ...]:
-        """One Advice for each of `n_options`. Each does without the main lever of those before."""
+        """One Advice for each of `n_options`. Each avoids the costliest change of those before."""
         return (replace(self, alternatives=()), *self.alternatives)
 
     def choose(self, option: Any) -> "Advice":
-        """Return one of the `options`, counted from 0: the same for all rows, or one per row."""
+        """Return one of the `options`, as an Advice of its own.
+
+        Parameters
+        ----------
+        option : int, or one per row
+            Which option to take, counted from 0.
+        """
         options, index = self.options, self.status.index
         picks = (
             per_row(option, index, "option").to_numpy()
@@ -223,13 +261,22 @@ class Advice:
     def to_text(self, *, wording: Wording | None = None) -> pd.Series:
         """Say in plain words what each person should do, or why there is no advice.
 
-        A `wording` takes the place of the model's own. With neither, columns keep their names.
+        Parameters
+        ----------
+        wording : Wording or None
+            In place of the model's own. With neither, columns keep their names.
         """
         worded = self if wording is None else replace(self, _wording=as_wording(wording))
         return pd.Series(worded._sentences(len(self)), self.status.index, name="advice")
 
     def to_json(self, path: str | Path | None = None) -> str:
-        """Return strict JSON, a record per row with exact values. Given a path, also write it."""
+        """Return strict JSON, a record per row with exact values.
+
+        Parameters
+        ----------
+        path : path or None
+            A file to write it to as well.
+        """
         by_option = [option._records() for option in self.options]
         records = [
             {"index": label, **first, **({"alternatives": others} if others else {})}
@@ -284,6 +331,7 @@ class Advice:
         return shown
 
     def steps(self, wording: Wording | None, n_rows: int | None = None) -> list[list[str]]:
+        """:meta private:"""
         describe = wording.change if wording else describe_change
         steps: list[list[str]] = [[] for _ in range(len(self))[:n_rows]]
         for row, name, current, advised, _, follows in self._changes(n_rows):

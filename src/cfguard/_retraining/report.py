@@ -26,7 +26,27 @@ _SCORES = ["auc", "brier_score"]  # figures that are no shares
 
 
 class BrokenCommitmentsWarning(UserWarning):
-    """A budget stopped retraining before it reached `target_honor_rate`."""
+    """A budget stopped retraining before it reached `target_honor_rate`.
+
+    Examples
+    --------
+    To fail a training job, where it would otherwise warn and go on:
+
+    >>> import warnings
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import BrokenCommitmentsWarning, CommitmentClassifier, Constraints, Ledger
+    >>> X = pd.DataFrame({"savings": range(100)})
+    >>> options = {"constraints": Constraints(), "ledger": Ledger.create("commitments.db")}
+    >>> model = CommitmentClassifier(LogisticRegression(), favorable_label=1, **options)
+    >>> advice = model.fit(X, [0] * 40 + [1] * 60).issue(X[:2], subject_ids=["ann", "bo"])
+    >>> try:
+    ...     with warnings.catch_warnings(action="error", category=BrokenCommitmentsWarning):
+    ...         model.fit(X, [0] * 80 + [1] * 20)
+    ... except BrokenCommitmentsWarning:
+    ...     print("The previous model stays.")
+    The previous model stays.
+    """
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,7 +62,6 @@ class RetrainReport(HonorRates, PlainState):
         The shares of applicants whose decision differs from the plain fit's.
     refit_noise : float
         How much of either share a refit causes without any commitment, if that was allowed for.
-    estimated_on : "training rows", "look-alikes" or "holdout rows"
     commitments : DataFrame
         One row per open commitment: its kind of advice and, before and after, whether it is
         honored, the share of its region that is, and the model's score at it (`certainty`).
@@ -50,9 +69,44 @@ class RetrainReport(HonorRates, PlainState):
         One row per model that was tried, the plain fit first.
     class_balance : DataFrame
         Each class's share of the training weight, without and with any added rows.
-    stopped_by : str
     as_of, ledger_head
         The time that the ledger was read for, and the hash of its last event.
+    estimated_on : str
+        Where decisions were measured: "training rows", "look-alikes" or "holdout rows".
+    strategy : str
+        The name of the strategy.
+    stopped_by : str
+        Why the search ended: "target met", "no commitments", "max_decision_change",
+        "max_accuracy_loss", "max_refits" or "strategy".
+    n_refits : int
+        How many models were tried after the plain fit.
+    accuracy_before, accuracy, accuracy_loss : float
+        The accuracy of the plain fit and of the retrained model, and the first less the second.
+    approval_rate_before, approval_rate : float
+        The share of applicants that each of the two approves.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import CommitmentClassifier, Constraints, Ledger
+    >>> X = pd.DataFrame({"savings": range(100)})
+    >>> options = {"constraints": Constraints(), "ledger": Ledger.create("commitments.db")}
+    >>> model = CommitmentClassifier(LogisticRegression(), favorable_label=1, **options)
+    >>> advice = model.fit(X, [0] * 40 + [1] * 60).issue(X[:2], subject_ids=["ann", "bo"])
+    >>> y = [0] * 60 + [1] * 40
+    >>> holdout = X.assign(branch=["north", "south"] * 50), y
+    >>> model = model.set_params(max_decision_change=0.5).fit(X, y, holdout=holdout)
+    >>> report = model.retrain_report_
+    >>> report.rate_before, report.rate, report.stopped_by
+    (0.0, 1.0, 'target met')
+    >>> report.to_frame().loc["honor_rate"].to_dict()
+    {'plain': 0.0, 'retrained': 1.0, 'change': 1.0}
+    >>> report.by("advice")["rate"].to_dict()
+    {'savings': 1.0}
+    >>> report.decisions_by("branch")["n"].to_dict()
+    {'north': 50, 'south': 50}
+    >>> figure = report.plot()
     """
 
     strategy: str
@@ -78,10 +132,12 @@ class RetrainReport(HonorRates, PlainState):
 
     @property
     def rate_before(self) -> float:
+        """The share of commitments that the plain fit honors at the advised point."""
         return float(self.commitments["honored_before"].mean())
 
     @property
     def region_rate_before(self) -> float:
+        """The share of likely returns that the plain fit accepts."""
         return float(self.commitments["region_rate_before"].mean())
 
     @property
@@ -95,7 +151,16 @@ class RetrainReport(HonorRates, PlainState):
         return worthwhile.set_index("decision_change").rename_axis("max_decision_change")
 
     def by(self, columns: GroupBy, *, bands: Bands | None = None) -> pd.DataFrame:
-        """Honor rates by "advice", immutable columns or recorded groups. Amounts are banded."""
+        """Break the honor rates down by group.
+
+        Parameters
+        ----------
+        columns : column or list of columns
+            Immutable columns, groups recorded at issue, or "advice" for the kind of advice.
+        bands : dict of column to edges, optional
+            Where to cut an amount into groups, as in ``{"age": [30, 50]}``. By default, at its
+            quartiles.
+        """
         return grouped(self.commitments, self._people, columns, bands).agg(
             n=("honored", "size"),
             rate_before=("honored_before", "mean"),
@@ -104,7 +169,13 @@ class RetrainReport(HonorRates, PlainState):
         )
 
     def decisions_by(self, column: Hashable) -> pd.DataFrame:
-        """Who is newly approved and refused, by an immutable column or a further one of holdout."""
+        """Show who is newly approved and newly refused, in groups of five or more.
+
+        Parameters
+        ----------
+        column : column
+            An immutable column, or a column of `holdout` that the model doesn't read.
+        """
         if column not in (known := self._grouped_columns()):
             raise ValueError(
                 f"Decisions were not counted by {column!r}, only by {shorten(known) or 'nothing'}. "

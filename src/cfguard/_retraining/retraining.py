@@ -42,15 +42,41 @@ class Attempt:
 
     Attributes
     ----------
-    estimator : fitted classifier
     honored : array of bool
         Whether it accepts each commitment's advised point.
     rate, region_rate : float
         The share of the points that it accepts, and of likely returns.
+    estimator : fitted classifier
+        The model that was judged.
     decision_change : float
-        What it takes of `max_decision_change`.
+        The figure that `max_decision_change` limits: the larger of the shares newly approved and
+        newly refused, plus one standard error, less any refit noise.
     overruns : "max_decision_change", "max_accuracy_loss" or None
+        The budget that it exceeds.
     meets_target : bool
+        Whether both rates reach their targets.
+    outcomes : DataFrame
+        For each commitment: `honored`, `region_rate` and `certainty`.
+    decisions, added : object
+        Its decisions beside the plain fit's, and any rows that its refit added. The report is made
+        from them.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import CommitmentClassifier, Constraints, Ledger
+    >>> from cfguard.retraining import Attempt
+    >>> X = pd.DataFrame({"savings": range(100)})
+    >>> options = {"constraints": Constraints(), "ledger": Ledger.create("commitments.db")}
+    >>> model = CommitmentClassifier(LogisticRegression(), favorable_label=1, **options)
+    >>> advice = model.fit(X, [0] * 40 + [1] * 60).issue(X[:2], subject_ids=["ann", "bo"])
+    >>> def keep_the_plain_fit(retraining) -> Attempt:
+    ...     plain = retraining.attempts[0]
+    ...     print(plain.honored.tolist(), plain.meets_target)
+    ...     return plain
+    >>> model = model.set_params(strategy=keep_the_plain_fit).fit(X, [0] * 60 + [1] * 40)
+    [False, False] False
     """
 
     estimator: Classifier = field(repr=False)
@@ -82,8 +108,20 @@ class Retraining:
 
     Examples
     --------
-    >>> def thrice(retraining):
-    ...     retraining.attempt(retraining.refit(retraining.points, retraining.labels, 3.0))
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import CommitmentClassifier, Constraints, Ledger
+    >>> from cfguard.retraining import Retraining
+    >>> X = pd.DataFrame({"savings": range(100)})
+    >>> options = {"constraints": Constraints(), "ledger": Ledger.create("commitments.db")}
+    >>> model = CommitmentClassifier(LogisticRegression(), favorable_label=1, **options)
+    >>> advice = model.fit(X, [0] * 40 + [1] * 60).issue(X[:2], subject_ids=["ann", "bo"])
+    >>> def whole_regions(retraining: Retraining):
+    ...     rows, owners = retraining.draw(20)
+    ...     retraining.attempt(retraining.refit(rows, retraining.labels[owners], weights=10.0))
+    >>> model = model.set_params(strategy=whole_regions, max_decision_change=None)
+    >>> model.fit(X, [0] * 60 + [1] * 40).retrain_report_.rate
+    1.0
     """
 
     def __init__(
@@ -138,14 +176,35 @@ class Retraining:
         return overrun or ("strategy" if self.attempts_left > 0 else "max_refits")
 
     def draw(self, n_each: int) -> tuple[pd.DataFrame, np.ndarray]:
-        """Draw likely returns from every region, each with the position of its commitment."""
+        """Draw likely returns from the region of every commitment.
+
+        Parameters
+        ----------
+        n_each : int
+            How many to draw for each commitment.
+
+        Returns
+        -------
+        rows, owners : DataFrame, array
+            The returns, and for each the position of its commitment in `points` and `labels`.
+        """
         owners = np.arange(len(self.owed)).repeat(n_each)
         return self.owed.draw(owners, self._rng), owners
 
     def refit(
         self, rows: pd.DataFrame, labels: PerRow, weights: PerRow | float = 1.0
     ) -> Classifier:
-        """Fit the classifier anew with these rows added. A weight of 1 is that of a real row."""
+        """Fit the classifier anew on the training data and these rows, and return it.
+
+        Parameters
+        ----------
+        rows : DataFrame
+            The rows to add, with the columns of `points`.
+        labels : one label per row
+            The outcome to teach for each.
+        weights : float, or one per row
+            A weight of 1 is that of a real row.
+        """
         labels = per_row(labels, rows.index, "labels").to_numpy()
         weights = np.broadcast_to(np.asarray(weights, dtype=float), len(rows))
         if not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
@@ -155,7 +214,13 @@ class Retraining:
         return self._last_refit[0]
 
     def attempt(self, estimator: Classifier) -> Attempt:
-        """Judge a fitted model that takes the same table as the plain fit."""
+        """Judge a model, add it to `attempts`, and return its `Attempt`.
+
+        Parameters
+        ----------
+        estimator : fitted classifier
+            It must take the same table as the plain fit.
+        """
         model, goal = self.plain.holding(estimator), self.goal
         outcomes = measure(self.owed, model)
         rate, region_rate = outcomes[["honored", "region_rate"]].mean()

@@ -25,12 +25,20 @@ def augment(retraining: Retraining) -> Attempt:
     Parameters
     ----------
     retraining : Retraining
+        The fit in progress, which `CommitmentClassifier.fit` passes.
 
     Examples
     --------
-    >>> from cfguard import CommitmentClassifier
+    >>> import pandas as pd
     >>> from sklearn.linear_model import LogisticRegression
-    >>> model = CommitmentClassifier(LogisticRegression(), strategy=augment)
+    >>> from cfguard import CommitmentClassifier, Constraints, Ledger
+    >>> from cfguard.retraining import augment
+    >>> X = pd.DataFrame({"savings": range(100)})
+    >>> options = {"constraints": Constraints(), "ledger": Ledger.create("commitments.db")}
+    >>> model = CommitmentClassifier(LogisticRegression(), favorable_label=1, **options)
+    >>> advice = model.fit(X, [0] * 40 + [1] * 60).issue(X[:2], subject_ids=["ann", "bo"])
+    >>> model.set_params(strategy=augment).fit(X, [0] * 60 + [1] * 40).retrain_report_.n_refits
+    1
     """
     return retraining.attempt(retraining.refit(retraining.points, retraining.labels))
 
@@ -38,19 +46,32 @@ def augment(retraining: Retraining) -> Attempt:
 def adaptive(retraining: Retraining) -> None:
     """Change the plain fit's decisions as little as it takes for the commitments to hold.
 
-    Where that overruns a budget, give up regions before points, and the costliest first.
+    Where that overruns a budget, it first gives up the wider regions around the advised points, and
+    then the points themselves, the costliest first.
 
     Parameters
     ----------
     retraining : Retraining
+        The fit in progress, which `CommitmentClassifier.fit` passes.
 
     Examples
     --------
     A strategy of your own can build on it:
 
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import CommitmentClassifier, Constraints, Ledger
+    >>> from cfguard.retraining import adaptive
+    >>> X = pd.DataFrame({"savings": range(100)})
+    >>> options = {"constraints": Constraints(), "ledger": Ledger.create("commitments.db")}
+    >>> model = CommitmentClassifier(LogisticRegression(), favorable_label=1, **options)
+    >>> advice = model.fit(X, [0] * 40 + [1] * 60).issue(X[:2], subject_ids=["ann", "bo"])
     >>> def logged(retraining):
     ...     adaptive(retraining)
-    ...     print(retraining.attempts)
+    ...     print(retraining.stopped_by)
+    >>> model = model.set_params(strategy=logged, max_decision_change=0.5)
+    >>> model = model.fit(X, [0] * 60 + [1] * 40)
+    target met
     """
     plain = retraining.attempts[0]
     if plain.meets_target or not retraining.attempts_left:

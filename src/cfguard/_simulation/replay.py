@@ -71,8 +71,10 @@ def simulate(
 
     Parameters
     ----------
-    estimator : an unfitted classifier, with its whole preprocessing
-    X, y : a table and its outcomes. By default, drifting applicants from `make_lending`.
+    estimator : classifier
+        Unfitted, with its whole preprocessing.
+    X, y : table, and one label per row
+        Your history. By default, drifting applicants from `make_lending`.
     dates : column of X, or one date or number per row
         A column that is named here is not shown to the model.
     favorable_label, threshold, constraints, durability
@@ -90,6 +92,31 @@ def simulate(
     window : int or None
         Train on this many of the latest periods only.
     random_state : int, Generator, RandomState or None
+        Seeds the made-up applicants, who comes back, and with which values.
+
+    Returns
+    -------
+    Simulation
+        The figures of each strategy in each round.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import Constraints, simulate
+    >>> from cfguard.datasets import make_lending
+    >>> X, y = make_lending(600)
+    >>> simulation = simulate(
+    ...     LogisticRegression(),
+    ...     X[["late_payments", "years_employed"]],
+    ...     y,
+    ...     dates=X.index // 100,
+    ...     favorable_label=1,
+    ...     constraints=Constraints(),
+    ...     strategies=["adaptive"],
+    ...     n_rounds=1,
+    ... )
+    >>> simulation.to_frame().index.tolist()
+    ['plain', 'adaptive']
     """
     if isinstance(estimator, RecourseClassifier):
         raise TypeError("simulate wraps the classifier itself. Pass model.estimator.")

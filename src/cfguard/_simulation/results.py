@@ -38,6 +38,19 @@ class Simulation:
         `RetrainReport.to_frame`, on that round's applicants, whom the model has not yet seen.
     reports : dict of strategy to list of RetrainReport
         One for each round, with the figures by group and what other budgets would have bought.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import Constraints, simulate
+    >>> X = pd.DataFrame({"savings": [*range(50)] * 6})
+    >>> options = {"favorable_label": 1, "constraints": Constraints(), "n_rounds": 1}
+    >>> y = (X["savings"] >= 20).astype(int)
+    >>> simulation = simulate(LogisticRegression(), X, y, dates=X.index // 50, **options)
+    >>> simulation.to_frame().index.tolist()
+    ['plain', 'augment', 'adaptive']
+    >>> figure = simulation.plot()
     """
 
     rounds: pd.DataFrame

@@ -32,6 +32,7 @@ def group_metrics(
     Parameters
     ----------
     y_true, y_pred : one label per row
+        The true outcomes, and the model's decisions.
     sensitive_features : one value per row, or a table or dict of them
         Several attributes give their intersections. Probabilities of membership count as weights.
     favorable_label : label
@@ -39,8 +40,11 @@ def group_metrics(
     metrics : name, function, or a list or dict of them
         A function takes `y_true` and `y_pred` as 1 (favorable) and 0, as fairlearn's and
         scikit-learn's do.
-    sample_weight : one weight per row
-    bands : dict of attribute to edges
+    sample_weight : one number per row, optional
+        The weight of each row. By default, all count the same.
+    bands : dict of column to edges, optional
+        Where to cut an amount into groups, as in ``{"age": [30, 50]}``. By default, at its
+        quartiles.
     random_state : int, Generator, RandomState or None
         For the intervals of a function.
 
@@ -53,6 +57,7 @@ def group_metrics(
 
     Examples
     --------
+    >>> from cfguard import group_metrics
     >>> table = group_metrics(
     ...     [1, 0, 1, 1], [1, 0, 0, 1], sensitive_features=list("aabb"), favorable_label=1
     ... )

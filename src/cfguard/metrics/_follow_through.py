@@ -25,9 +25,31 @@ def follow_through(ledger: LedgerLike, as_of: When = None) -> pd.Series:
     watched, so silence so far is not taken for giving up. Until somebody has followed through,
     there is nothing to learn from, and everyone is assumed to.
 
+    Parameters
+    ----------
+    ledger : Ledger, path or URL
+        The ledger that holds the commitments.
+    as_of : time, default now
+        Read the ledger as it stood at this time.
+
     Returns
     -------
-    Series of probabilities, indexed by the `commitment_id` of those in force
+    Series
+        A probability for each commitment in force, indexed by `commitment_id`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import Constraints, Ledger, RecourseClassifier, follow_through
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> ledger = Ledger.create("commitments.db")
+    >>> model = RecourseClassifier(
+    ...     LogisticRegression(), favorable_label=1, constraints=Constraints(), ledger=ledger
+    ... ).fit(X, y)
+    >>> advice = model.issue(X[:2], subject_ids=["ann", "bo"])
+    >>> follow_through(ledger).to_dict()  # nobody has come back yet
+    {1: 1.0, 2: 1.0}
     """
     history = read_history(ledger, as_of)
     return chances(history)[history["owed"]]

@@ -29,6 +29,23 @@ class HonorReport(HonorRates):
         score at the advised point) and `advice` (the columns that it asks to change).
     as_of, ledger_head
         The time that the ledger was read for, and the hash of its last event.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import Constraints, Ledger, RecourseClassifier, honor_report
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> ledger = Ledger.create("commitments.db")
+    >>> model = RecourseClassifier(
+    ...     LogisticRegression(), favorable_label=1, constraints=Constraints(), ledger=ledger
+    ... ).fit(X, y)
+    >>> advice = model.issue(X[:2], subject_ids=["ann", "bo"])
+    >>> report = honor_report(model, ledger)
+    >>> report.n_commitments, report.rate, len(report.broken)
+    (2, 1.0, 0)
+    >>> report.by("advice")["rate"].to_dict()
+    {'savings': 1.0}
     """
 
     commitments: pd.DataFrame
@@ -42,9 +59,15 @@ class HonorReport(HonorRates):
         return people_of(self._owed)
 
     def by(self, columns: GroupBy, *, bands: Bands | None = None) -> pd.DataFrame:
-        """Break the rates down by columns of X, by groups recorded at issue, or by "advice".
+        """Break the rates down by group.
 
-        An amount such as age is cut at its quartiles, or at the edges in `bands`.
+        Parameters
+        ----------
+        columns : column or list of columns
+            Columns of X, groups recorded at issue, or "advice" for the kind of advice.
+        bands : dict of column to edges, optional
+            Where to cut an amount into groups, as in ``{"age": [30, 50]}``. By default, at its
+            quartiles.
         """
         return grouped(self.commitments, self.people, columns, bands).agg(
             n=("honored", "size"),
@@ -73,11 +96,32 @@ def honor_report(
 
     Parameters
     ----------
-    model : any fitted object with `predict`
+    model : fitted classifier
+        Any object with `predict`.
     ledger : Ledger, path or URL
-    as_of : datetime, default now
+        The ledger that holds the commitments.
+    as_of : time, default now
+        Read the ledger as it stood at this time.
     column_map : ColumnMap
         For columns that were renamed or added. By default, that of a wrapper in `model`.
+
+    Returns
+    -------
+    HonorReport
+        The rates, and a row for each commitment.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import CommitmentClassifier, Constraints, Ledger, honor_report
+    >>> X = pd.DataFrame({"savings": range(100)})
+    >>> options = {"constraints": Constraints(), "ledger": Ledger.create("commitments.db")}
+    >>> model = CommitmentClassifier(LogisticRegression(), favorable_label=1, **options)
+    >>> advice = model.fit(X, [0] * 40 + [1] * 60).issue(X[:2], subject_ids=["ann", "bo"])
+    >>> stricter = LogisticRegression().fit(X, [0] * 80 + [1] * 20)
+    >>> honor_report(model, model.ledger).rate, honor_report(stricter, model.ledger).rate
+    (1.0, 0.0)
     """
     Model.of(model)  # refuses what is no fitted classifier, also where nothing is owed
     owed = as_ledger(ledger).in_force(as_of)

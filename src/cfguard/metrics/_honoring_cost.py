@@ -42,9 +42,11 @@ def honoring_cost(
         The best estimate of today's risk. A `CommitmentClassifier` counts as its plain fit, since
         keeping commitments in the model hides their cost.
     ledger : Ledger, path or URL
+        The ledger that holds the commitments.
     loss : number, or name of a column
         What is lost when an approved case goes bad, such as "loan_amount".
     shares : list of float
+        The shares of the open commitments to price, each from 0 to 1.
     as_of, column_map
         As in `honor_report`.
 
@@ -54,6 +56,19 @@ def honoring_cost(
         `owed` counts the commitments kept, and `refused` those of them that `model` would refuse.
         `expected_overrides` weights the latter by `follow_through`, and `expected_loss` also by
         `loss` and by the model's probability of a bad outcome.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import CommitmentClassifier, Constraints, Ledger, honoring_cost
+    >>> X = pd.DataFrame({"savings": range(100)})
+    >>> options = {"constraints": Constraints(), "ledger": Ledger.create("commitments.db")}
+    >>> model = CommitmentClassifier(LogisticRegression(), favorable_label=1, **options)
+    >>> advice = model.fit(X, [0] * 40 + [1] * 60).issue(X[:2], subject_ids=["ann", "bo"])
+    >>> stricter = LogisticRegression().fit(X, [0] * 80 + [1] * 20)
+    >>> honoring_cost(stricter, model.ledger, loss=5000, shares=[1, 0])["refused"].to_dict()
+    {1.0: 2, 0.0: 0}
     """
     if not Model.of(model).has_probabilities:
         raise TypeError("A loss is estimated from probabilities, but model has no predict_proba.")

@@ -36,16 +36,19 @@ def recourse_quality(
     Parameters
     ----------
     model : fitted classifier
+        The model that the counterfactuals are meant to pass.
     X : table
         The people as they were refused.
     counterfactuals : table
         Any number per person, each under that person's index label.
     X_train : table
         The training data, for dtypes, ranges and plausibility.
-    favorable_label : label
+    favorable_label : class label
+        The outcome that people want.
     y_train : one label per row, or None
         The training outcomes, for the trend and for the default `independent_model`.
     constraints : Constraints or None
+        The rules whose violations are counted, and the weights of the cost.
     independent_model : fitted classifier with probabilities, or None
         A second opinion, best fitted on other rows. By default, small boosted trees on `X_train`.
 
@@ -58,6 +61,18 @@ def recourse_quality(
         names them. `n_against_trend` counts the changes that go the way that the data shows to be
         worse, and needs `y_train`. `independent_gain` is the rise in the independent model's
         probability of the favorable outcome. Both are NaN without what they need.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import recourse_quality
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> model = LogisticRegression().fit(X, y)
+    >>> told = pd.DataFrame({"savings": [40, 20]})
+    >>> quality = recourse_quality(model, X[:2], told, X_train=X, favorable_label=1)
+    >>> quality["valid"].tolist()
+    [True, False]
     """
     judged = Model.of(model, X_train)
     judged.require_favorable(favorable_label)

@@ -99,13 +99,30 @@ def honor_scorer(
     ledger : Ledger, path or URL
         By default, the ledger of the wrapper that is, or is inside, the scored estimator.
     worst_group : column or list of columns
-        Score the group with the lowest rate. `bands` cuts amounts, as in `HonorReport.by`.
+        Score the group with the lowest rate.
+    bands : dict of column to edges, optional
+        Where to cut an amount into groups, as in ``{"age": [30, 50]}``. By default, at its
+        quartiles.
     weighted : bool
         Weight each commitment by the chance that its holder follows the advice.
     region : bool
         Score likely returns across each region instead of the advised point.
     as_of, column_map
         As in `honor_report`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import Constraints, Ledger, RecourseClassifier, honor_scorer
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> ledger = Ledger.create("commitments.db")
+    >>> model = RecourseClassifier(
+    ...     LogisticRegression(), favorable_label=1, constraints=Constraints(), ledger=ledger
+    ... ).fit(X, y)
+    >>> advice = model.issue(X[:2], subject_ids=["ann", "bo"])
+    >>> honor_scorer()(model, X, y)
+    1.0
     """
     opened = None if ledger is None else as_ledger(ledger)
     return _HonorScorer(opened, worst_group, bands, weighted, region, as_of, column_map)
@@ -207,9 +224,21 @@ def fairness_scorer(
     sensitive_features : column of X, list of columns, Series or DataFrame, or None
         A Series or DataFrame is matched to each fold by index. None takes them from metadata
         routing: ``search.fit(X, y, sensitive_features=values)``.
-    favorable_label : the outcome that people want
+    favorable_label : class label
+        The outcome that people want.
     bands : dict of attribute to edges
         Where to cut an amount such as age. By default, at each fold's quartiles.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import fairness_scorer
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> model = LogisticRegression().fit(X, y)
+    >>> scorer = fairness_scorer(sensitive_features=pd.Series(list("aaaabb")), favorable_label=1)
+    >>> scorer(model, X, y)  # a quarter of group a is approved, and all of group b
+    -0.75
     """
     rates_of(metric)
     if favorable_label is None:
@@ -242,7 +271,23 @@ def recourse_gap_scorer(
 ) -> _RecourseGapScorer:
     """Score a wrapper by minus the largest gap between groups in the mean cost of advice.
 
-    Means are over each group's refused rows. A row that gets no advice counts at the fold's
-    highest cost. The parameters are those of `fairness_scorer`.
+    Means are over each group's refused rows. A row that gets no advice counts at the fold's highest
+    cost.
+
+    Parameters
+    ----------
+    sensitive_features, bands
+        As in `fairness_scorer`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import RecourseClassifier, recourse_gap_scorer
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> model = RecourseClassifier(LogisticRegression(), favorable_label=1).fit(X, y)
+    >>> scorer = recourse_gap_scorer(sensitive_features=pd.Series(list("abbaab")))
+    >>> scorer(model, X, y) < 0  # the refused of group a have further to go
+    True
     """
     return _RecourseGapScorer(sensitive_features, bands)

@@ -38,11 +38,18 @@ class _RefitWithin:
 def refit_within(score: str, /, **floors: float) -> _RefitWithin:
     """Make a search's `refit`: the best `score` among the candidates that reach every floor.
 
-    Names are keys of the search's `scoring` dict. A NaN reaches no floor, and if no candidate is
-    within the limits, the search's `fit` raises.
+    If no candidate reaches them all, the search's `fit` raises.
+
+    Parameters
+    ----------
+    score : str
+        The key of the search's `scoring` dict to maximize.
+    **floors : float
+        The least mean score allowed, for other keys of that dict. A NaN reaches no floor.
 
     Examples
     --------
+    >>> from cfguard import refit_within
     >>> choose = refit_within("accuracy", honor=0.99)
     >>> choose({"mean_test_accuracy": [0.9, 0.8], "mean_test_honor": [0.5, 1.0]})
     1
@@ -60,10 +67,24 @@ def plot_tradeoff(
 
     Parameters
     ----------
-    search : a fitted GridSearchCV or the like, with a `scoring` dict
+    search : fitted GridSearchCV or the like
+        Its `scoring` must name several scores.
     x, y : str
-        Keys of that dict.
-    ax : matplotlib Axes, default a new one
+        The scores to put on the two axes.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from cfguard import plot_tradeoff
+    >>> X, y = [[i] for i in range(20)], [0] * 10 + [1] * 10
+    >>> search = GridSearchCV(
+    ...     LogisticRegression(), {"C": [0.1, 1]}, scoring=["recall", "accuracy"], refit=False
+    ... ).fit(X, y)
+    >>> plot_tradeoff(search, x="recall").get_xlabel()
+    'recall (mean over folds)'
     """
     from matplotlib import pyplot, ticker
 
