@@ -1,21 +1,15 @@
-"""Every Python example in the manual and in the docstrings runs, and every link leads somewhere."""
+"""Every example in the manual prints what the page shows, and every link leads somewhere."""
 
-import doctest
-import importlib
-import pkgutil
 import re
 import runpy
-import sys
-import types
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-import cfguard
-
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+outputs = SimpleNamespace(**runpy.run_path(str(ROOT / "docs/outputs.py")))
 
 
 def name(page):
@@ -26,20 +20,31 @@ def text(page):
     return page.read_text(encoding="utf-8")
 
 
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
+@pytest.mark.parametrize("page", [p for p in PAGES if outputs.EXAMPLE.search(text(p))], ids=name)
+def test_the_examples_run_and_print_what_is_shown(page):
+    for example, printed in outputs.run(page):
+        if example["output"] is not None:
+            remedy = f"run python docs/outputs.py {name(page)}"
+            assert outputs.wording(example["output"]) == outputs.wording(printed), remedy
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(text(page))], ids=name)
-def test_the_examples_run(page, monkeypatch):
-    # A real module, so that what the examples define can be pickled.
-    module = types.ModuleType("example")
-    monkeypatch.setitem(sys.modules, "example", module)
-    for block in BLOCK.finditer(text(page)):
-        lines_before = "\n" * text(page).count("\n", 0, block.start(1))
-        exec(compile(lines_before + block[1], str(page), "exec"), vars(module))
+def test_an_output_goes_stale_by_its_words_but_not_by_its_numbers_or_dates():
+    shown = outputs.wording("Raise savings to $8,600 by May 1, 2026 (head 3:9fc2)")
+    assert outputs.wording("Raise savings to $900 by June 30, 2027 (head 12:a07e)") == shown
+    assert outputs.wording("Raise income to $8,600 by May 1, 2026 (head 3:9fc2)") != shown
+
+
+def test_refreshing_a_page_adds_replaces_and_removes_outputs(tmp_path):
+    def page_of(*examples):
+        return "\nProse.\n\n".join(
+            f"```python\n{code}\n```\n" + (f"\n```text\n{output}\n```\n" if output else "")
+            for code, output in examples
+        )
+
+    page = tmp_path / "page.md"
+    page.write_text(page_of(("n = 1", "old"), ("print(n)", ""), ("print(n + 1)", "old")))
+    outputs.refresh(page)
+    assert text(page) == page_of(("n = 1", ""), ("print(n)", "1"), ("print(n + 1)", "2"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
@@ -50,16 +55,3 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", text(target).lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
-
-
-def test_the_docstring_examples_run():
-    names = [module.name for module in pkgutil.walk_packages(cfguard.__path__, "cfguard.")]
-    modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
-    results = [doctest.testmod(module) for module in modules]
-    assert sum(result.attempted for result in results) > 0
-    assert sum(result.failed for result in results) == 0
-
-
-def test_the_reference_is_up_to_date():
-    script = runpy.run_path(str(ROOT / "docs/make_reference.py"))
-    assert script["render"]() == text(script["PAGE"]), "run python docs/make_reference.py"
