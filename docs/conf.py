@@ -17,7 +17,7 @@ root_doc = "docs/index"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/**", "examples/*/README.md"]
 exclude_patterns = [".*", "build"]
 myst_heading_anchors = 4
-smartquotes = False  # quotes in these pages are mostly those of Python strings
+smartquotes_action = "D"  # dashes only, since most quotes are those of Python strings
 
 html_theme = "furo"
 html_title = f"cfguard {release}"
