@@ -27,41 +27,49 @@ class Editor:
     """
 
     model: Model
+    label: Any
     fit_params: Mapping[str, Any]
     weights: Weights | None
-    sign: int  # 1 if the second class is the favorable one, else -1
     cutoff: float = 0.0
     real_features: Any = None
     real_margins: Any = None
 
     @classmethod
-    def of(
-        cls, model: Model, label: Any, real: pd.DataFrame, fit_params: Mapping[str, Any]
-    ) -> "Editor | None":
-        """Return None unless `predict` accepts just the real rows from some score on.
-
-        The cut-off is the least score that it does accept, whatever thresholds and calibration lie
-        between the score and the decision.
-        """
+    def of(cls, model: Model, label: Any, fit_params: Mapping[str, Any]) -> "Editor | None":
+        """Return None for a model that is not of a form that can be edited."""
         if len(np.asarray(model.classes)) != 2 or not has_one_classifier(model.estimator):
             return None
         weights = weights_of(model.inner_parts.classifier)
         if weights is None and not can_boost_on(model.inner_parts.classifier):
             return None
-        editor = cls(model, fit_params, weights, 2 * favorable_index(model.classes, label) - 1)
-        (features, scores), accepted = editor.read(real), model.accepts(real, label)
+        return cls(model, label, fit_params, weights)
+
+    def on(self, real: pd.DataFrame) -> "Editor | None":
+        """Find the cut-off, or return None unless `predict` accepts just the rows from a score on.
+
+        The cut-off is the least score that it does accept, whatever thresholds and calibration lie
+        between the score and the decision.
+        """
+        (features, scores), accepted = self.read(real), self.model.accepts(real, self.label)
         if not accepted.any():
             return None
         cutoff = float(scores[accepted].min())
         if scores[~accepted].max(initial=-np.inf) > cutoff + TOLERANCE * scores.std():
             return None
-        margins = scores - cutoff
+        margins, weights = scores - cutoff, self.weights
         n_tied = np.sum(accepted & (margins <= TOLERANCE * scores.std()))
         if weights is not None and weights.kind == "leaves" and n_tied > max(2, TIED * len(scores)):
             # A forest's votes tie at the cut-off, where the least fall would refuse them all.
-            side: Any = {"low" if editor.sign > 0 else "high": weights.values}
-            editor = replace(editor, weights=replace(weights, **side))
-        return replace(editor, cutoff=cutoff, real_features=features, real_margins=margins)
+            side: Any = {"low" if self.sign > 0 else "high": weights.values}
+            weights = replace(weights, **side)
+        return replace(
+            self, weights=weights, cutoff=cutoff, real_features=features, real_margins=margins
+        )
+
+    @property
+    def sign(self) -> int:
+        """1 if the second class is the favorable one, else -1."""
+        return 2 * favorable_index(self.model.classes, self.label) - 1
 
     @property
     def edits(self) -> Literal["coefficients", "leaves", "further trees"]:

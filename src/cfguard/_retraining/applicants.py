@@ -61,3 +61,11 @@ class Applicants:
                 plain.predict(X)
                 return Applicants("look-alikes", X, self.labels[rows], self.weights[rows], copies)
         return self
+
+    def beside_look_alikes(
+        self, plain: Model, rng: np.random.Generator
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """Return these rows and fresh look-alikes of them, with the weight of each."""
+        if (new := self.as_if_new(plain, rng)) is self:
+            return self.X, self.weights
+        return pd.concat([self.X, new.X], ignore_index=True), np.r_[self.weights, new.weights]

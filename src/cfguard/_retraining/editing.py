@@ -3,7 +3,8 @@
 With s the shift in a row's score, it minimizes the sum of w * s**2 over real rows, subject to each
 demanded row's shift reaching its need. The weight w falls with a row's distance from the cut-off,
 since only those near it can flip. Shifts are linear in a model's coefficients or leaf values, so
-the problem is convex.
+the problem is convex. The real rows include look-alikes, since an edit with thousands of leaves
+could otherwise step around each training row and still move the people between them.
 """
 
 from typing import Any
@@ -16,7 +17,7 @@ from cfguard._models.editor import Editor
 from cfguard._retraining.retraining import Retraining
 
 NEAR = 0.15  # the share of real rows whose distance from the cut-off is the unit of scores
-MAX_REAL_ROWS = 2500  # the nearest
+MAX_REAL_ROWS = 5000  # the nearest
 # How far past the cut-off to aim. Trees need room, as the next draw may reach other leaves.
 MARGINS = {"coefficients": 0.01, "leaves": 0.1, "further trees": 0.4}
 PENALTY = 10.0  # on a shortfall at first, against a real row at the cut-off
@@ -29,12 +30,12 @@ class Editing:
 
     has_settled = True  # the same demands would give the same model
 
-    def __init__(self, retraining: Retraining, editor: Editor) -> None:
-        self._editor, self._n_points = editor, len(retraining.labels)
+    def __init__(self, editor: Editor, real_weights: np.ndarray, n_points: int) -> None:
+        self._editor, self._n_points = editor, n_points
         distances = np.abs(editor.real_margins)
         self._unit = max(np.quantile(distances, NEAR), NEAR * distances.std(), 1e-9)
         self._nearest = np.argsort(distances, kind="stable")[:MAX_REAL_ROWS]
-        weights = retraining.real.weights / retraining.real.weights.mean()
+        weights = real_weights / real_weights.mean()
         self._weights = (weights / (1 + (distances / self._unit) ** 2))[self._nearest]
         self._demanded, self._at_risk = editor.real_features[:0], np.empty(0, dtype=bool)
         self.shortfalls = np.empty(0)
@@ -43,8 +44,12 @@ class Editing:
     def of(cls, retraining: Retraining) -> "Editing | None":
         """Return None for a model that can't be edited."""
         label, *others = set(retraining.labels)
-        editor = Editor.of(retraining.plain, label, retraining.real.X, retraining.training.params)
-        return cls(retraining, editor) if editor and not others else None
+        editor = None if others else Editor.of(retraining.plain, label, retraining.training.params)
+        if editor is None:
+            return None
+        X, weights = retraining.real.beside_look_alikes(retraining.plain, retraining.rng)
+        editor = editor.on(X)
+        return None if editor is None else cls(editor, weights, len(retraining.labels))
 
     def add(self, rows: pd.DataFrame, owners: np.ndarray) -> None:
         kept = [self._demanded]

@@ -22,7 +22,6 @@ from cfguard._types import Classifier, PerRow
 
 # Regions have edges that few people reach, so their rate may trail the points' by this much.
 REGION_SLACK = 0.01
-PLACEBO_ROWS = 10
 
 Budget = Literal["max_decision_change", "max_accuracy_loss"]
 
@@ -97,10 +96,10 @@ class Retraining:
     ) -> None:
         self.plain, self.training, self.owed, self.goal = plain, training, owed, goal
         self.points, self.labels = owed.points.copy(), owed.labels.copy()
-        self._rng = np.random.default_rng(seed)
-        self.real = Applicants.sampled(plain, training, self._rng)
+        self.rng = np.random.default_rng(seed)
+        self.real = Applicants.sampled(plain, training, self.rng)
         self.applicants = people = (
-            self.real.as_if_new(plain, self._rng)
+            self.real.as_if_new(plain, self.rng)
             if holdout is None
             else Applicants.held_out(plain, holdout)
         )
@@ -140,7 +139,7 @@ class Retraining:
     def draw(self, n_each: int) -> tuple[pd.DataFrame, np.ndarray]:
         """Draw likely returns from every region, each with the position of its commitment."""
         owners = np.arange(len(self.owed)).repeat(n_each)
-        return self.owed.draw(owners, self._rng), owners
+        return self.owed.draw(owners, self.rng), owners
 
     def refit(
         self, rows: pd.DataFrame, labels: PerRow, weights: PerRow | float = 1.0
@@ -183,8 +182,11 @@ class Retraining:
         return replace(self._unchanged, own=model.predict(self.applicants.X))
 
     def _placebo(self) -> float:
-        """Return the share of decisions that flip each way when a refit repeats a few real rows."""
-        rows = self._rng.integers(len(self.real.labels), size=PLACEBO_ROWS)
+        """Return the share of decisions that flip each way when a refit repeats one real row.
+
+        More rows would move even a stable model on small data, and pass that off as noise.
+        """
+        rows = self.rng.integers(len(self.real.labels), size=1)
         X, labels = self.plain.present(self.real.X.iloc[rows]), self.real.labels[rows]
         refitted = self._refit(Added(X, labels, np.ones(len(rows))))
         shares = self._decisions(self.plain.holding(refitted)).shares()
