@@ -24,6 +24,7 @@ def as_floats(values: Any) -> np.ndarray:
 
 def as_objects(values: Any) -> np.ndarray:
     """Return a Series or an array as Python objects, with None for every missing value."""
+    values = getattr(values, "array", values)  # a Series takes five times as long
     listed = np.array(values.astype(object))
     listed[np.asarray(pd.isna(values))] = None
     return listed

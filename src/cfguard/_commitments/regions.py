@@ -8,7 +8,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,9 @@ from cfguard._values import as_floats, same_values
 # A likely return passes an asked amount by up to this share of the change.
 OVERSHOOT = 0.25
 _ROUNDING = 1e-6
+
+# A Series by column. For one person, building a frame takes longer than judging it.
+Returns: TypeAlias = pd.DataFrame | Mapping[Hashable, pd.Series]
 
 
 class Verdicts(NamedTuple):
@@ -37,7 +40,7 @@ class Verdicts(NamedTuple):
 
 @dataclass(frozen=True)
 class Regions:
-    """One region per row: the person as refused, the advised point, and the rule."""
+    """One region per row, numbered from 0: the person as refused, the advice, and the rule."""
 
     before: pd.DataFrame
     after: pd.DataFrame
@@ -54,6 +57,8 @@ class Regions:
         return len(self.after)
 
     def take(self, rows: np.ndarray) -> "Regions":
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
         before, after = (f.iloc[rows].reset_index(drop=True) for f in (self.before, self.after))
         ranges = {name: (low[rows], high[rows]) for name, (low, high) in self.own_ranges.items()}
         used, which = np.unique(self.which[rows], return_inverse=True)
@@ -83,6 +88,10 @@ class Regions:
         """Whether each person was asked to change each column."""
         return pd.DataFrame({name: column.asked for name, column in self.columns.items()})
 
+    @cached_property
+    def asked_matrix(self) -> np.ndarray:
+        return np.column_stack([column.asked for column in self.columns.values()])
+
     def interval(self, name: Hashable) -> Interval:
         """Return the positions that count, wherever the other columns are in their intervals."""
         return self._intervals.get(name) or self.columns[name].interval
@@ -110,7 +119,7 @@ class Regions:
         """Whether each value of `returned` counts, row for row and column by column."""
         return pd.DataFrame(~self.judge(returned).at_fault, columns=self.asked.columns)
 
-    def judge(self, returned: pd.DataFrame) -> Verdicts:
+    def judge(self, returned: Returns) -> Verdicts:
         """Judge returns row for row. Their columns have the names and dtypes of the regions'."""
         counts = {name: column.counts(returned[name]) for name, column in self.columns.items()}
         for ratio in self.coverages[0].ratios:
@@ -119,15 +128,16 @@ class Regions:
             counts[ratio.column] |= within(column.positions(returned[ratio.column]), explained)
         hopeless = self._beyond_making_up(returned, counts)
         outside, unreal = (np.column_stack(list(by.values())) for by in (counts, hopeless))
-        outside, asked = ~outside, self.asked.to_numpy()
+        outside, asked = ~outside, self.asked_matrix
         drifted = (outside | unreal) & ~asked
         hopeful = np.flatnonzero(drifted.any(axis=1) & ~(unreal & ~asked).any(axis=1))
         if len(hopeful):
-            drifted[hopeful[self.take(hopeful)._made_up_for(returned.iloc[hopeful])]] = False
+            theirs = {name: returned[name].iloc[hopeful] for name in self.columns}
+            drifted[hopeful[self.take(hopeful)._made_up_for(theirs)]] = False
         return Verdicts(asked & outside & ~unreal, asked & unreal, drifted)
 
     def _beyond_making_up(
-        self, returned: pd.DataFrame, counts: Mapping[Hashable, np.ndarray]
+        self, returned: Returns, counts: Mapping[Hashable, np.ndarray]
     ) -> dict[Hashable, np.ndarray]:
         """Mark the values that don't count, and are unreal, have no points or break a relation."""
         rule, hopeless = self.coverages[0], {}
@@ -150,13 +160,13 @@ class Regions:
                 hopeless[name] |= is_no_level & ~same_values(self.after[name], returned[name])
         return hopeless
 
-    def _computed(self, ratio: Ratio, rows: pd.DataFrame) -> np.ndarray:
+    def _computed(self, ratio: Ratio, rows: Returns) -> np.ndarray:
         above, below = (self.columns[name].positions(rows[name]) for name in ratio.inputs)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             computed = ratio.scale * above / below
         return np.where(np.isfinite(computed), computed, np.nan)
 
-    def _made_up_for(self, returned: pd.DataFrame) -> np.ndarray:
+    def _made_up_for(self, returned: Returns) -> np.ndarray:
         """Whether each return gives up no more points than its commitment has to spare."""
         advised, spendable = np.array([(c.base, c.spendable) for c in self.coverages])[self.which].T
         gains, losses = np.zeros((2, len(self)))

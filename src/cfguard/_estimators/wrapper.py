@@ -85,7 +85,8 @@ class Wrapper(OwnWrapper, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self._fingerprint = fingerprint(model.estimator)
 
     def _model(self) -> Model:
-        check_is_fitted(self, msg=_NOT_FITTED)
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check first gathers all tags
+            check_is_fitted(self, msg=_NOT_FITTED)
         return Model(self.estimator_, self.schema_, self.classes_, self._threshold())
 
     def _threshold(self) -> Threshold | None:

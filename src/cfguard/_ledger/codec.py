@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -13,6 +14,7 @@ import pandas as pd
 from pandas.api import types
 
 dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_dtype_named = lru_cache(types.pandas_dtype)  # parsing a name takes longer than decoding one row
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     "float": float,
@@ -109,7 +111,7 @@ def dtype_name(dtype: Any) -> str:
 
 def decode_column(values: np.ndarray, dtype: str) -> pd.Series:
     try:
-        target = types.pandas_dtype(dtype)
+        target = _dtype_named(dtype)
     except (TypeError, ImportError):  # it was written where pyarrow is installed
         return pd.Series(values, dtype=object, copy=True).infer_objects()
     if isinstance(target, np.dtype) and target.kind in "biuf":

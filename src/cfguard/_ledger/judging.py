@@ -64,16 +64,16 @@ def _fulfillments(
     """A value that is not `known` has not drifted, but can't show that a change was made."""
     names = np.fromiter(regions.tolerance, dtype=object)
     seen = np.column_stack([np.broadcast_to(known.get(n, False), len(regions)) for n in names])
-    returned = regions.after.copy(deep=False)
+    returned = {name: column.after for name, column in regions.columns.items()}
     for position, name in enumerate(names):
         if name in values:
             given = _comparable(values[name], regions.columns[name])
             if not seen[:, position].all():
                 given = given.astype(object).where(seen[:, position], returned[name].astype(object))
             returned[name] = given
-    same = np.column_stack([same_values(regions.before[n], returned[n]) for n in names])
+    same = np.column_stack([same_values(regions.columns[n].before, returned[n]) for n in names])
     changed = (seen & ~same).any(axis=1).tolist()
-    verdicts, unseen = regions.judge(returned), regions.asked.to_numpy() & ~seen
+    verdicts, unseen = regions.judge(returned), regions.asked_matrix & ~seen
     masks = (verdicts.short, verdicts.unverified | unseen, verdicts.drifted)
     return [
         Fulfillment(names[short].tolist(), names[unknown].tolist(), names[drifted].tolist(), moved)

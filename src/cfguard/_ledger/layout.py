@@ -13,6 +13,7 @@ from cfguard._commitments.regions import Regions
 from cfguard._ledger import codec
 from cfguard._ledger.errors import decoding
 from cfguard._tables.casting import cast_column
+from cfguard._tables.columns import array_of, frame_of
 from cfguard._tables.frames import Container
 from cfguard._values import same_values
 
@@ -30,12 +31,13 @@ class StoredColumn:
     def decode(self, values: np.ndarray) -> pd.Series:
         return codec.decode_column(values, "object" if self.dtype == "category" else self.dtype)
 
-    def join(self, chunks: list[pd.Series]) -> pd.Series:
+    def join(self, chunks: list[pd.Series]) -> Any:
+        """Return the decoded chunks as one array."""
         values = pd.concat(chunks, ignore_index=True) if len(chunks) > 1 else chunks[0]
-        if self.dtype != "category":
-            return values
-        known = [level for level in self.levels if level is not None]
-        return cast_column(values, pd.CategoricalDtype(known, self.ordered), numeric=False)
+        if self.dtype == "category":
+            known = [level for level in self.levels if level is not None]
+            values = cast_column(values, pd.CategoricalDtype(known, self.ordered), numeric=False)
+        return array_of(values)
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,7 @@ class Layout:
             was, advice = old.pop(0), new.pop(0)
             before[column.name] = column.join(was)
             after[column.name] = column.join(advice) if position in touched else before[column.name]
-        frames = pd.DataFrame(before, copy=False), pd.DataFrame(after, copy=False)
-        return Regions(*frames, coverages, which, ranges)
+        return Regions(frame_of(before), frame_of(after), coverages, which, ranges)
 
     @decoding()
     def decode_attributes(self, rows: Sequence[str]) -> pd.DataFrame:

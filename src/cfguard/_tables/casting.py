@@ -148,7 +148,8 @@ def cast_like(values: pd.Series, *anchors: pd.Series) -> pd.Series:
     Nobody must miss a target of 0.51 because their 0.51 came as a float32.
     """
     target = anchors[-1]
-    if values.dtype == target.dtype and target.dtype.kind in "biu":
+    is_exact = target.dtype.kind in "biu"
+    if values.dtype == target.dtype and (is_exact or same_values(values, target).all()):
         return values
     held = types.infer_dtype(target, skipna=True)
     numeric = holds_numbers(target)

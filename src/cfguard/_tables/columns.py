@@ -11,9 +11,7 @@ Columns = Mapping[Hashable, Any]
 
 
 def columns_of(frame: pd.DataFrame) -> dict[Hashable, Any]:
-    return {
-        name: values.values if _is_numpy(values) else values.array for name, values in frame.items()
-    }
+    return {name: array_of(values) for name, values in frame.items()}
 
 
 def frame_of(columns: Columns, index: pd.Index | None = None) -> pd.DataFrame:
@@ -25,5 +23,5 @@ def frame_of(columns: Columns, index: pd.Index | None = None) -> pd.DataFrame:
     return pd.DataFrame(kept, index=index, copy=False)
 
 
-def _is_numpy(values: Any) -> bool:
-    return isinstance(values.dtype, np.dtype)
+def array_of(values: pd.Series) -> Any:
+    return values.values if isinstance(values.dtype, np.dtype) else values.array
