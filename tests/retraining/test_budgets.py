@@ -163,3 +163,12 @@ def test_the_report_weighs_classes_and_holds_no_value_of_the_holdout(issuer, lat
     bands = " ".join(report.decisions_by("phone").index)
     assert not any(str(number) in bands for number in X["phone"])
     assert report.class_balance["plain"][1] == pytest.approx(np.average(later[1], weights=weights))
+
+
+@pytest.mark.filterwarnings("ignore::cfguard.BrokenCommitmentsWarning")
+def test_a_stable_model_on_few_rows_is_allowed_next_to_no_noise(issuer):
+    neighbors = pipeline(KNeighborsClassifier(25))
+    model = clone(issuer).set_params(estimator=neighbors, durability=None, max_decision_change=0.02)
+    report = model.fit(X[:300], y[:300]).retrain_report_
+    assert report.stopped_by == "max_decision_change"
+    assert report.refit_noise < 0.005
