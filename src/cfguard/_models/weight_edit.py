@@ -1,4 +1,13 @@
-"""Moving a model's weights, so that some rows' scores reach their aims and real rows' stay put."""
+"""Moving a model's weights, so that some rows' scores reach their aims and real rows' stay put.
+
+`real` and `demanded` are (rows, weights): a change d of the weights shifts their scores by
+`real @ d` and `demanded @ d`. Each step minimizes, with L-BFGS-B,
+
+    sum(real_weights * (real @ d)**2) + ridge + penalty * sum(max(aims - demanded @ d, 0)**2).
+
+For coefficients, the Cholesky factor of the first terms makes them a plain sum of squares. For
+leaves, which are many and sparse, each is only scaled, so that its bounds stay bounds.
+"""
 
 from typing import Any
 

@@ -17,7 +17,6 @@ from cfguard._tables.columns import Columns
 
 RETRAIN, OUTCOME = range(2)
 # A retrain's error has heavier tails than a normal one, and its size is itself an estimate.
-
 DEGREES_OF_FREEDOM = 10
 # What each change takes from the forecasts, since the search picks it where the noise helps.
 OPTIMISM = np.array([0.1, 0.1])

@@ -1,5 +1,13 @@
 """The search for cheap advice, written once for any scorer of moves.
 
+It is a beam search. A *state* is one position for each lever, and its *margin* is above 0 where the
+model accepts it. Each round asks the scorer about moves of single levers, offers the accepted ones
+to `Best`, and keeps the few refused states per row that bought the most margin for their cost. At
+the end, each answer loses the changes that it doesn't need, and the others are shrunk.
+
+Arrays are flat over the batch: `states` is (states, levers), and `rows` says whose each state is.
+`Best` only ever holds accepted states, so stopping early costs price and never validity.
+
 All rows advance together, so that the scorer gets few, large calls. Every choice is made row by
 row and without chance, so a row's advice doesn't depend on the rest of its batch.
 """

@@ -1,7 +1,12 @@
 """Branch and bound over an ensemble: the optimum, or the proof that there is none, within a budget.
 
-A box gives each lever a range of positions, and says whether it may also stay as it is. A box is
-dropped once it costs too much, or once its best leaves together still fall short.
+A box gives each lever a range of positions, and says whether it may also stay as it is. `boxes` is
+a stack of them, (waiting, LOW/HIGH/STAY, levers). They never overlap, and together they hold every
+accepted state that is cheaper than the best so far. So an empty stack is a proof.
+
+A box's cheapest state bounds its cost, and the best leaf that each tree can reach within it bounds
+its score. It is dropped once it costs too much, or once those leaves together still fall short.
+Otherwise it is split at the node where the tree with the most to gain turns off.
 """
 
 import numpy as np

@@ -1,4 +1,14 @@
-"""The flat arrays that the tree kernels read, and how those walk a tree."""
+"""The flat arrays that the tree kernels read, and how those walk a tree.
+
+The nodes of all trees are numbered through, and so are the cells of all levers. A *cell* is a run
+of one lever's positions that no tree tells apart. A *lead* is the favorable class's score less a
+rival's, or less the cut-off. A state is accepted where all its leads are above 0, and each is
+
+    People.base + the leaves that the state's features reach + what its moved levers add (`Grid`).
+
+Every feature belongs to one lever at most. So moving a lever changes only that lever's features,
+which `Grid.values` holds for each of its cells.
+"""
 
 from typing import NamedTuple
 
@@ -11,39 +21,39 @@ FEATURE, LEFT, RIGHT, LEVER, CUT_START, CUT_END, FIRST_LEFT, RULE = range(8)
 
 
 class Forest(NamedTuple):
-    roots: np.ndarray
-    nodes: np.ndarray  # FEATURE is -1 at a leaf, and LEVER where no lever moves the feature
+    roots: np.ndarray  # each tree's first node
+    # (nodes, 8). FEATURE is -1 at a leaf, and LEVER is -1 where no lever moves the feature.
+    nodes: np.ndarray
     thresholds: np.ndarray  # NaN at a split on categories
     # From a node's RULE on, whether these go left: NaN, an unlisted code, then (after the number
     # of codes) each code.
     rules: np.ndarray
     leads: np.ndarray  # (nodes, rivals)
-    cuts: np.ndarray
-    depth: int
+    cuts: np.ndarray  # each node's stretch of them rises
+    depth: int  # at least that of any tree
 
 
 class Grid(NamedTuple):
     """All levers' cells: the runs of positions that no tree tells apart, numbered through."""
 
     start: np.ndarray  # each lever's first cell, then the number of cells
-    first: np.ndarray  # each cell's positions
-    last: np.ndarray
+    first: np.ndarray  # each cell's first position
+    last: np.ndarray  # and its last
     feature_start: np.ndarray  # each lever's stretch of `features`
     features: np.ndarray
     value_start: np.ndarray  # each lever's (cells, features) table in `values`
     values: np.ndarray
     unit_cost: np.ndarray
     ordered: np.ndarray
-    added: (
-        np.ndarray
-    )  # (cells, rivals): what a cell adds to the leads beside the trees; or no cells
+    # (cells, rivals): what a cell adds to the leads beside the trees. Empty where none does.
+    added: np.ndarray
 
 
 class People(NamedTuple):
     """A batch: its features as the trees read them, and its room to move."""
 
-    features: np.ndarray
-    origin: np.ndarray
+    features: np.ndarray  # (rows, features)
+    origin: np.ndarray  # (rows, levers), as are `low` and `high`
     low: np.ndarray
     high: np.ndarray
     max_changes: int

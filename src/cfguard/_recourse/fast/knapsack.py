@@ -1,6 +1,12 @@
 """The cheapest way to close one linear shortfall, exactly: branch and bound on a knapsack.
 
-Each lever has options 0, 1, 2, ... that cost and gain more and more. Option 0 is to stay.
+Each lever has options 0, 1, 2, ... that cost and gain more and more. Option 0 is to stay. Picking
+one option for each lever, so that the gains pass the shortfall at the least cost, is the
+multiple-choice knapsack problem. The lower bound is the usual one: fill the shortfall greedily at
+the best rates, as if options could be had in part. Rounding that up gives an answer.
+
+`options` is (options, POSITION/COST/GAIN), for one person at a time. `ranges` is a stack of
+subproblems, (waiting, least/most, levers): the options that each lever may still take.
 """
 
 from typing import NamedTuple
@@ -22,9 +28,9 @@ class Effects(NamedTuple):
     slope: np.ndarray
     intercept: np.ndarray
     start: np.ndarray  # each lever's first cell, then the number of cells
-    first: np.ndarray  # each cell's positions
-    last: np.ndarray
-    value: np.ndarray
+    first: np.ndarray  # each cell's first position
+    last: np.ndarray  # and its last
+    value: np.ndarray  # what each cell adds
     unit_cost: np.ndarray
     ordered: np.ndarray
 

@@ -1,4 +1,9 @@
-"""The path for linear models: the exact optimum, with steps and categories."""
+"""The path for linear models: the exact optimum, with steps and categories.
+
+A lead is a constant plus one term for each lever, so each rival class poses a knapsack problem
+(`knapsack.py`). Where no rival's optimum beats the other rivals too, a MILP solves them together.
+`shortfalls` is (rivals, rows): by how much each lead must rise. Below 0, it is high enough.
+"""
 
 from dataclasses import dataclass
 

@@ -1,7 +1,13 @@
 """One pass over an ensemble gives its exact score for every move of a single lever.
 
-Each tree is walked along the row's own path. Wherever another cell of one lever would turn off,
-that branch is followed too, and its leaf's difference goes into a difference array over the cells.
+Each tree is walked along the state's own path. Wherever another cell of one lever would turn off,
+that branch is followed too, with the range of cells that takes it. A leaf is so reached by whole
+ranges, and its difference from the state's own leaf is noted at each range's two ends. A running
+sum over a lever's cells then gives the score at every one of them.
+
+`differences` is (cells + levers, rivals): each lever has one entry past its last cell, to end a
+range on. It is all 0 between states. `cells` and `window` are (levers, 2): the first and last cell,
+and position, that the state can afford.
 """
 
 import numpy as np

@@ -1,4 +1,8 @@
-"""The path for tree ensembles: the one search, scored by sweeps in place of model calls."""
+"""The path for tree ensembles: the one search, scored by sweeps in place of model calls.
+
+`flatten` and `grid_of` turn the model and its tabulated preprocessing into the arrays of
+`forest.py`, once. `Sweeper` then answers the search's questions from those arrays alone.
+"""
 
 from dataclasses import dataclass
 from functools import partial
