@@ -210,7 +210,8 @@ def test_relations_hold_under_the_defaults():
     assert (moves["age"] == moves["years"]).all()
     assert ((after["income"] <= 2000 * after["age"]) | (moves["income"] == 0)).all()
     np.testing.assert_allclose(after["burden"], 1e4 * after["late"] / after["income"])
-    assert "relations" in advice.why_slow
+    assert advice.why_slow is None
+    assert "relations" in model.set_params(durability=None).explain(table[:4]).why_slow
 
 
 @pytest.mark.parametrize("durability", ["auto", None])

@@ -61,9 +61,9 @@ def fitted(estimator, X=X, y=y, constraints=LENDING_CONSTRAINTS, **options):
         (FrozenEstimator(clone(FOREST).fit(NUMBERS, y)), "trees"),
         (GridSearchCV(FOREST, {"max_depth": [3, 4]}, cv=2), "trees"),
         (RecourseClassifier(LINEAR), "linear"),
-        (make_pipeline(StandardScaler(), PCA(4), LogisticRegression()), "any model"),
-        (make_pipeline(PolynomialFeatures(), FOREST), "any model"),
-        (make_pipeline(Normalizer(), FOREST), "any model"),
+        (make_pipeline(StandardScaler(), PCA(4), LogisticRegression()), "linear, any model"),
+        (make_pipeline(PolynomialFeatures(), FOREST), "trees, any model"),
+        (make_pipeline(Normalizer(), FOREST), "trees, any model"),
         (CalibratedClassifierCV(LINEAR, cv=2), "any model"),
         (FixedThresholdClassifier(Opaque(LINEAR), threshold=0.3), "any model"),
         (make_pipeline(StandardScaler(), Stricter()), "any model"),
@@ -77,10 +77,11 @@ def test_each_model_takes_its_path_and_gets_advice_on_its_own_boundary(estimator
     durable = model.explain(people)
     free = Constraints(immutable=["age"], better="either", steps=dict.fromkeys(NUMBERS, 1))
     cheapest = model.set_params(constraints=free, durability=None).explain(people)
-    for advice in (durable, cheapest):
+    paths = path.split(", ")  # two, where the cheapest advice takes another
+    for advice, taken in ((durable, paths[0]), (cheapest, paths[-1])):
         assert advice.found.all()
-        assert set(advice.path) == {path}
-        assert (advice.why_slow is None) == (path != "any model")
+        assert set(advice.path) == {taken}
+        assert (advice.why_slow is None) == (taken != "any model")
         assert (model.predict(advice.counterfactuals) == 1).all()
     answers = cheapest.counterfactuals
     single = (answers != people).sum(axis=1) == 1

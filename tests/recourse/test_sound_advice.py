@@ -153,13 +153,17 @@ def test_the_table_without_probabilities_or_rows():
     ("estimator", "limits", "why"),
     [
         (Opaque(MODELS["linear"]), {}, "Opaque is neither linear nor"),
-        (make_pipeline(PCA(4), LogisticRegression()), {}, "from several columns"),
         (MODELS["linear"], {"near_data": True}, "near_data"),
     ],
 )
 def test_a_slow_model_says_why(estimator, limits, why, durability):
     model = fitted(estimator, constraints=Constraints(**limits), durability=durability)
     assert why in model.explain(PEOPLE[:4]).why_slow
+
+
+def test_the_cheapest_advice_is_slow_where_features_combine_columns():
+    model = fitted(make_pipeline(PCA(4), LogisticRegression()), durability=None)
+    assert "from several columns" in model.explain(PEOPLE[:4]).why_slow
 
 
 def test_a_fast_model_has_nothing_to_explain(model):

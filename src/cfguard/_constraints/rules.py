@@ -32,6 +32,7 @@ class Rules(Kinds):
 
     learned: Learned
     term_days: float = math.inf  # how long a person has to make the changes
+    withheld: frozenset[Hashable] = frozenset()  # columns that are left out of the levers
 
     @classmethod
     def of(cls, kinds: Kinds, learned: Learned, term_days: float = math.inf) -> "Rules":
@@ -152,6 +153,7 @@ class Rules(Kinds):
             better, possible = self.better(name), self.direction(name)
             if (
                 self.is_frozen(name)
+                or name in self.withheld
                 or column.levels == ()
                 or better is None
                 or better * possible < 0

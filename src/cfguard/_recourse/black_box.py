@@ -1,14 +1,19 @@
-"""Scores moves for any model, by trying them: many candidates in each of a few calls."""
+"""Scores moves for any model, by trying them: many candidates in each of a few calls.
+
+An ordered lever is tried at a few distances, the rungs of a ladder, and the most promising move
+that gets a state accepted is then narrowed down by secant and bisection steps. A category is tried
+at every level. Arrays of moves are (states, levers, candidates). A candidate that was not tried, or
+that breaks a relation, has a margin of -inf.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
-from cfguard._constraints.changes import Changes
 from cfguard._recourse import scatter
+from cfguard._recourse.candidates import allowed_rows, explaining_failures
 from cfguard._recourse.margins import JointMargin
 from cfguard._recourse.outlook import OPTIMISM
 from cfguard._recourse.problem import Problem
@@ -81,32 +86,17 @@ class BlackBoxScorer:
         for start in range(0, len(rows), size):
             part = slice(start, start + size)
             tried = states(part)
-            written = problem.write(rows[part], tried)
-            allowed: slice | np.ndarray = slice(None)
-            if problem.rules.constraints.relations:
-                before = {n: values.take(rows[part]) for n, values in problem.columns.items()}
-                allowed = Changes(problem.rules, before, written).allowed()
-                if not allowed.any():
-                    continue
-                written = {name: values[allowed] for name, values in written.items()}
+            written, allowed = allowed_rows(problem, rows[part], tried)
+            if not allowed.any():
+                continue
             demands = problem.demands[rows[part]]
             if self.margin.outlook is not None:
                 demands = demands + _optimism(problem.origin[rows[part]], tried)
+            with explaining_failures():
+                scored = self.margin(frame_of(written), demands[allowed])
             # float32 hides the last bits, which BLAS computes differently in other batches.
-            margins[part][allowed] = self._ask(frame_of(written), demands[allowed]).astype(
-                np.float32
-            )
+            margins[part][allowed] = scored.astype(np.float32)
         return margins
-
-    def _ask(self, candidates: pd.DataFrame, demands: np.ndarray) -> np.ndarray:
-        try:
-            return self.margin(candidates, demands)
-        except ValueError as error:
-            raise ValueError(
-                "The model takes the rows of X, but failed on a change that the constraints allow. "
-                "Rule such rows out with Constraints(bounds=..., categorical=..., relations=...) "
-                f"or list the column as immutable. The model said: {error}"
-            ) from error
 
     def _try(
         self,

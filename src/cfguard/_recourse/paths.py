@@ -45,8 +45,6 @@ class Target:
     @cached_property
     def translation(self) -> Translation:
         rules = self.probes.rules
-        if rules.constraints.relations:
-            raise Untranslatable("relations make one change move several columns")
         if self.sides:
             raise Untranslatable("near_data is set")
         if not rules.levers:

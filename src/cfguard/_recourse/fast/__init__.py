@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, TypeAlias
 
+from cfguard._models.readers import Untranslatable
 from cfguard._recourse.fast.translation import Translation
 from cfguard._recourse.outlook import Outlook
 
@@ -20,6 +21,8 @@ def fast_path(translation: Translation, outlook: Outlook | None) -> FastPath:
         from cfguard._recourse.fast.durable import DurablePath
 
         return DurablePath.build(translation, outlook)
+    if translation.probes.rules.constraints.relations:
+        raise Untranslatable("relations make one change move several columns")
     if translation.is_linear:
         from cfguard._recourse.fast.linear import LinearPath
 

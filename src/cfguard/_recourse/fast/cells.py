@@ -37,7 +37,7 @@ class LeverTable(NamedTuple):
 def tabulate(translation: Translation) -> list[LeverTable]:
     """Sample every lever, and make sure that no feature depends on more than one column."""
     probes = translation.probes
-    samples = [_sample(lever) for lever in probes.rules.levers]
+    samples = [sample_positions(lever) for lever in probes.rules.levers]
     owners = _owners(translation, samples)
     features = [np.flatnonzero(owners == j) for j in range(len(samples))]
     tables = _measure(translation, features, samples)
@@ -74,7 +74,7 @@ def refine(translation: Translation, tables: list[LeverTable], differ: Differ) -
             tables[j] = joined.take(np.argsort(positions))
 
 
-def _sample(lever: Lever) -> np.ndarray:
+def sample_positions(lever: Lever) -> np.ndarray:
     low, high = lever.low, max(lever.low, lever.high)
     if high - low < SAMPLES or not isinstance(lever, Amount):
         return np.arange(low, high + 1, dtype=float)
@@ -84,16 +84,20 @@ def _sample(lever: Lever) -> np.ndarray:
     return np.unique(np.round(spread).clip(low, high))
 
 
-def _features_of(translation: Translation, rows: Columns) -> np.ndarray:
+def features_of(translation: Translation, rows: Columns) -> np.ndarray:
     try:
         return translation.features(rows)
     except ValueError as error:  # the search for any model may never need these positions
         raise Untranslatable("its preprocessing fails on some allowed values") from error
 
 
+def unequal(features: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return ~np.isclose(features, other, rtol=1e-12, atol=0, equal_nan=True)
+
+
 def _features_at(translation: Translation, states: np.ndarray) -> np.ndarray:
     rows = translation.probes.write(np.zeros(len(states), dtype=int), states)
-    return _features_of(translation, rows)
+    return features_of(translation, rows)
 
 
 def _owners(translation: Translation, samples: list[np.ndarray]) -> np.ndarray:
@@ -109,8 +113,8 @@ def _owners(translation: Translation, samples: list[np.ndarray]) -> np.ndarray:
 
     def affected(chosen: np.ndarray) -> np.ndarray:
         names = (name for j in np.flatnonzero(chosen) for name in probes.rules.levers[j].columns)
-        seen = _features_of(translation, resting | {name: moving[name] for name in names})
-        return np.asarray(~np.isclose(seen, still, rtol=1e-12, atol=0, equal_nan=True).all(axis=0))
+        seen = features_of(translation, resting | {name: moving[name] for name in names})
+        return np.asarray(unequal(seen, still).any(axis=0))
 
     owners = np.zeros(still.shape[1], dtype=int)
     for bit in 2 ** np.arange(max(1, (len(samples) - 1).bit_length())):

@@ -6,17 +6,20 @@ Every tabulated position is a cell, and a linear model is a forest without trees
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from cfguard._constraints.levers import Lever
+from cfguard._recourse.candidates import allowed_rows, explaining_failures
 from cfguard._recourse.fast import forest as flat
-from cfguard._recourse.fast.cells import owners_of, tabulate
+from cfguard._recourse.fast.cells import owners_of
 from cfguard._recourse.fast.forest import Forest, Grid, People
 from cfguard._recourse.fast.linear import linear_lookup
 from cfguard._recourse.fast.lookup import Lookup
+from cfguard._recourse.fast.mixing import Mixing, find_mixing, tabulate_others
 from cfguard._recourse.fast.translation import Translation
 from cfguard._recourse.fast.trees import (
     Sweeper,
@@ -27,6 +30,7 @@ from cfguard._recourse.fast.trees import (
     tree_lookup,
     with_cuts,
 )
+from cfguard._recourse.fast.variants import Variants, VariantSweeper
 from cfguard._recourse.outlook import OPTIMISM, Outlook
 from cfguard._recourse.problem import Problem
 from cfguard._recourse.search import search
@@ -44,6 +48,7 @@ class DurablePath:
     owners: sparse.csr_array  # (levers, features)
     outlook: Outlook
     forecast_of: np.ndarray  # (forecasts, leads): 1 where the lead is that forecast
+    mixing: Mixing
 
     @property
     def name(self) -> str:
@@ -52,7 +57,8 @@ class DurablePath:
     @classmethod
     def build(cls, translation: Translation, outlook: Outlook) -> "DurablePath":
         """The anchor, which the forecasts start from, is the last of the translated models."""
-        probes, forest, tables = translation.probes, flatten(translation), tabulate(translation)
+        probes, forest, mixing = translation.probes, flatten(translation), find_mixing(translation)
+        tables = tabulate_others(translation, mixing)
         everywhere = [np.ones(len(table.positions) - 1, dtype=bool) for table in tables]
         grid = grid_of(probes, tables, everywhere, np.empty((0, 0)))
         forest = with_cuts(forest, grid, tables, translation.n_features)
@@ -86,10 +92,39 @@ class DurablePath:
             owners_of(tables, translation.n_features),
             outlook,
             forecast_of,
+            mixing,
         )
 
     def prepare(self, problem: Problem) -> "_DurableSearch":
-        return _DurableSearch(self, problem, self._people(problem))
+        people, variants = self._people(problem), None
+        if len(self.mixing.levers):
+            variants = Variants(people, self.mixing, partial(self._measure, problem, people))
+        return _DurableSearch(self, problem, people, variants)
+
+    def _measure(
+        self, problem: Problem, people: People, rows: np.ndarray, states: np.ndarray
+    ) -> np.ndarray:
+        """Return the features that mixing levers move, beside what those add to each lead.
+
+        The levers' own part of the forecasts is left out, since the grid has it.
+        """
+        translation, moved = self.lookup.translation, self.mixing.features
+        written, allowed = allowed_rows(problem, rows, states)
+        features = people.features[rows[:, None], moved]
+        added = np.full((len(rows), people.base.shape[1]), -np.inf)
+        if allowed.any():
+            with explaining_failures():
+                new = translation.features(written)[:, moved]
+            effects = np.zeros((len(new), len(self.forecast_of)))
+            for name in filter(problem.rules.computed.__contains__, written):
+                effects += self.outlook.effects(name, written[name])
+                effects -= self.outlook.effects(name, problem.columns[name].take(rows[allowed]))
+            added[allowed] = effects @ self.forecast_of
+            if translation.is_linear:  # BLAS would round a row differently in another batch
+                change = new - features[allowed]
+                added[allowed] += (change[:, :, None] * self.weights[moved]).sum(axis=1)
+            features[allowed] = new
+        return np.hstack([features, added])
 
     def _people(self, problem: Problem) -> People:
         features, columns = self.lookup.features(problem), problem.columns
@@ -121,6 +156,7 @@ class _DurableSearch:
     path: DurablePath
     problem: Problem
     people: People
+    variants: Variants | None
 
     def refused(self) -> np.ndarray:
         leads = self._leads(np.arange(len(self.problem)), self.problem.origin)
@@ -133,12 +169,20 @@ class _DurableSearch:
 
     def solve(self, rows: np.ndarray, attempt: Problem) -> np.ndarray:
         path, everyone, attempt = self.path, self.people, self.path.on_cells(attempt)
-        base = everyone.base[rows] - attempt.demands @ path.forecast_of
+        demands = attempt.demands @ path.forecast_of
+        if self.variants is not None:
+            scorer = VariantSweeper(path.forest, path.grid, self.variants, attempt, rows, demands)
+            scorer.measure_ahead()
+            return search(scorer, attempt).states
+        base = everyone.base[rows] - demands
         people = pack_people(attempt, everyone.features[rows], base, everyone.added[rows])
         return search(Sweeper(path.forest, path.grid, people, attempt), attempt).states
 
     def _leads(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
-        return flat.score(self.path.forest, self.path.grid, self.people, rows, states)[0]
+        people = self.people
+        if self.variants is not None:
+            people, rows = self.variants.people(rows, states), np.arange(len(rows))
+        return flat.score(self.path.forest, self.path.grid, people, rows, states)[0]
 
 
 def _times(values: np.ndarray, weights: np.ndarray, is_linear: bool) -> Any:

@@ -1,4 +1,9 @@
-"""Reads a few rows' features from tables, since one call of a Pipeline costs more than a search."""
+"""Reads a few rows' features from tables, since one call of a Pipeline costs more than a search.
+
+Each column has a table of its features at rising positions. A value between two of them is read
+off the straight line, where that gives what the true value would. If any value can't be read so,
+the real preprocessing runs, so the tables never change an answer.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,6 +20,8 @@ from cfguard._recourse.problem import Problem
 
 # Beyond this many rows the Pipeline's fixed cost no longer matters.
 FEW_ROWS = 32
+# The tables' steps are this much finer than advice's, so that few values fall across a tree's edge.
+FINER = 10_000
 
 
 @dataclass(frozen=True)
@@ -49,13 +56,19 @@ class Lookup:
         )
         if not (listed and self.translation.is_monotone and len(schema.columns) <= MAX_LEVERS):
             return None
+        fine = {
+            name: 1 if column.whole else probes.rules.spread(name).step / FINER
+            for name, column in schema.columns.items()
+            if probes.rules.is_amount(name)
+        }
         free = replace(
             probes.rules.constraints,
             immutable=(),
             better="either",
             bounds={},
             max_move={},
-            steps={},
+            steps=fine,
+            relations=(),
         )
         rules = replace(probes.rules, constraints=free)
         translation = replace(self.translation, probes=Problem.pose(rules, probes.columns, {}))

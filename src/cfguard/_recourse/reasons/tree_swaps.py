@@ -12,6 +12,7 @@ import numpy as np
 from numba import njit
 
 from cfguard._models.readers import TOLERANCE, Untranslatable
+from cfguard._recourse.fast.cells import unequal
 from cfguard._recourse.fast.forest import FEATURE, LEFT, RIGHT, RULE, Forest, goes_left
 from cfguard._recourse.fast.translation import Translation
 from cfguard._recourse.fast.trees import flatten
@@ -79,7 +80,7 @@ class TreeSwaps:
     def _all_owners(self, people: Columns, features: np.ndarray) -> np.ndarray:
         """Also trace the features that only a rare level or a gap sets, by a person who has it."""
         typical = self.at_places[TYPICAL]
-        unseen = _differ(features, typical) & (self.owners == NO_FACTOR)
+        unseen = unequal(features, typical) & (self.owners == NO_FACTOR)
         if not (is_new := unseen.any(axis=0)).any():
             return self.owners
         traced = np.unique(unseen.argmax(axis=0)[is_new])
@@ -88,10 +89,6 @@ class TreeSwaps:
         if (found[is_new] == NO_FACTOR).any():
             raise self.translation.mixing()
         return np.where(is_new, found, self.owners)
-
-
-def _differ(features: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return ~np.isclose(features, other, rtol=1e-12, atol=0, equal_nan=True)
 
 
 def _owners(
@@ -109,7 +106,7 @@ def _owners(
             )
             for name, values in pool.items()
         }
-        differs = _differ(translation.features(tried), typical)
+        differs = unequal(translation.features(tried), typical)
         moved[start : start + size] = differs.reshape(-1, n_rows, len(typical)).any(axis=1)
     if (moved.sum(axis=0) > 1).any():
         raise translation.mixing()

@@ -1,0 +1,34 @@
+"""Turning states into rows that the user's model is asked about."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from cfguard._constraints.changes import Changes
+from cfguard._recourse.problem import Problem
+from cfguard._tables.columns import Columns
+
+
+def allowed_rows(
+    problem: Problem, rows: np.ndarray, states: np.ndarray
+) -> tuple[Columns, np.ndarray]:
+    """Return the values of the states that keep to the relations, and which states those are."""
+    written = problem.write(rows, states)
+    if not problem.rules.constraints.relations:
+        return written, np.ones(len(rows), dtype=bool)
+    before = {name: values.take(rows) for name, values in problem.columns.items()}
+    allowed = Changes(problem.rules, before, written).allowed()
+    return {name: values[allowed] for name, values in written.items()}, allowed
+
+
+@contextmanager
+def explaining_failures() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(
+            "The model takes the rows of X, but failed on a change that the constraints allow. "
+            "Rule such rows out with Constraints(bounds=..., categorical=..., relations=...) "
+            f"or list the column as immutable. The model said: {error}"
+        ) from error
