@@ -43,7 +43,9 @@ class Variants:
         """Return one person for each state."""
         numbers = self.numbers(rows, states)
         moved, added = np.hsplit(self._measured[numbers], [len(self.mixing.features)])
-        people = People._make(each[rows] if np.ndim(each) else each for each in self.everyone)
+        people = People._make(
+            each[rows] if isinstance(each, np.ndarray) else each for each in self.everyone
+        )
         people.features[:, self.mixing.features] = moved
         return people._replace(base=people.base + added)
 
@@ -155,21 +157,17 @@ class VariantSweeper:
             ways = {1: [up], -1: [down], 0: [up, down]}[problem.rules.levers[lever].direction]
             rungs = np.hstack([_among(cells, near, far, RUNGS) for near, far in ways])
         is_repeat = np.diff(rungs, axis=1, prepend=np.nan) == 0
-        return np.where(
-            (rungs >= low) & (rungs <= high) & (rungs != origin) & ~is_repeat, rungs, np.nan
-        )
+        is_allowed = (rungs >= low) & (rungs <= high) & (rungs != origin)
+        return np.where(is_allowed & ~is_repeat, rungs, np.nan)
 
     def _way_back(self, rows: np.ndarray, now: np.ndarray, k: int) -> np.ndarray:
         """Return positions of the k-th mixing lever, from `now` back to the rung before it."""
         lever, rungs, now = self.variants.mixing.levers[k], self._ladders[rows, k], now[:, None]
         back = self.problem.origin[rows, lever, None] - now
         share = (rungs - now) / back
-        before = np.fmin.reduce(
-            np.where((share > 0) & (share < 1), share, np.nan), axis=1, keepdims=True
-        )
-        tried = _among(
-            self._cells(lever), now, np.round(now + np.nan_to_num(before) * back), RETREATS
-        )
+        between = np.where((share > 0) & (share < 1), share, np.nan)
+        nearest = np.nan_to_num(np.fmin.reduce(between, axis=1, keepdims=True))  # 0 for no rung
+        tried = _among(self._cells(lever), now, np.round(now + nearest * back), RETREATS)
         return np.where(np.diff(tried, axis=1, prepend=now) == 0, np.nan, tried)
 
     def _cells(self, lever: int) -> np.ndarray:
@@ -181,10 +179,8 @@ class VariantSweeper:
         """Score each state with one lever at each of (states, levers, tries) positions, but NaN."""
         wanted, margins = ~np.isnan(positions), np.full(positions.shape, -np.inf)
         which = np.nonzero(wanted)[0]
-        moved = states[which]
-        moved[np.arange(len(which)), np.broadcast_to(levers, wanted.shape)[wanted]] = positions[
-            wanted
-        ]
+        moved, levers = states[which], np.broadcast_to(levers, wanted.shape)[wanted]
+        moved[np.arange(len(which)), levers] = positions[wanted]
         margins[wanted] = self.margins(rows[which], moved)
         return margins
 
