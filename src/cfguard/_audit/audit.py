@@ -43,8 +43,8 @@ class AuditReport:
     alternatives : DataFrame
         Fitted candidates with a narrower gap, the `recommended` first: `description`, the
         `attribute`, `group` and `control` of the gap, `gap`, `approval_rate`, `auc`,
-        `audited_gap`, `audited_auc`, `on_frontier`, and the `model`. Empty without training data
-        or without a gap.
+        `audited_gap`, `audited_auc`, `on_frontier`, whether it was `fitted_with_groups`, and the
+        `model`. Empty without training data or without a gap.
     findings : DataFrame
         The worst first: `rubric_row`, `check`, `severity` ("info", "warning" or "error"),
         `attribute`, `feature`, `group`, `message`, `action`, and the evidence `value` with its 95%

@@ -37,13 +37,14 @@ def variants(
 
     def without(columns: Sequence[Hashable]) -> tuple[str, Recipe]:
         dropped = [*own, *columns]
-        name = f"{SAME_MODEL} without {listing(dropped)}" if dropped else SAME_MODEL
+        names = " and ".join(listing(part) for part in (dropped[:-1], dropped[-1:]) if part)
+        name = f"{SAME_MODEL} without {names}" if dropped else SAME_MODEL
         return name, Recipe(estimator, {c: Recoding.dropping(X[c]) for c in dropped})
 
     name, blind = without([])
-    recipes = {name: blind}
+    recipes, but = {name: blind}, f"{name}, and with" if own else f"{name} with"
     for setting, simpler in islice(simpler_settings(estimator), MOST_SETTINGS):
-        recipes[f"{name} with {setting}"] = replace(blind, estimator=simpler)
+        recipes[f"{but} {setting}"] = replace(blind, estimator=simpler)
     for target in targets:
         suspects = _suspects(context, target, choosing)
         drops = [[column] for column in suspects] + [sorted(suspects[:2], key=str)]
@@ -52,7 +53,7 @@ def variants(
             coarse = Recoding.coarsening(X[column])
             if coarse.reads_values and coarse(X).nunique() < X[column].astype(str).nunique():
                 recodings = {**blind.recodings, column: coarse}
-                recipes[f"{name} with {column} coarsened"] = replace(blind, recodings=recodings)
+                recipes[f"{but} {column} coarsened"] = replace(blind, recodings=recodings)
     return recipes
 
 

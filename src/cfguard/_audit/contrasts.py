@@ -140,22 +140,21 @@ def beyond_chance(table: pd.DataFrame, alpha: float) -> pd.Series:
 
 
 def confirmed(table: pd.DataFrame, alpha: float, at_least: Any, sign: int = 0) -> pd.DataFrame:
-    """Keep the differences that matter and are not chance, the surest first.
+    """Keep the differences that matter and are not chance, the worst first.
 
-    With a `sign` of -1 or 1, only those where the group lies below or above its control.
+    Worst is by the end of the interval that is nearer to 0, so a small group's luck doesn't decide.
+    With a `sign` of -1 or 1, keep only those where the group lies below or above its control.
     """
     size = table["value"] * sign if sign else table["value"].abs()
     kept = table[(size >= at_least) & beyond_chance(table, alpha)]
-    sureness = kept["value"].abs() / (kept["high"] - kept["low"] + 1e-12)
-    return kept.loc[sureness.sort_values(ascending=False, kind="stable").index]
+    surely = kept["low"].where(kept["value"] > 0, -kept["high"])
+    return kept.loc[surely.sort_values(ascending=False, kind="stable").index]
 
 
-def worth_naming(
-    found: pd.DataFrame, attributes: Iterable[Groups], margin: float, most: int = MOST_GROUPS_NAMED
-) -> pd.DataFrame:
+def worth_naming(found: pd.DataFrame, attributes: Iterable[Groups], margin: float) -> pd.DataFrame:
     """Keep a few groups of each attribute, and an intersection if it is worse off than them all."""
     single = found["attribute"].isin([groups.name for groups in attributes])
-    named = found[single].groupby("attribute", sort=False).head(most)
+    named = found[single].groupby("attribute", sort=False).head(MOST_GROUPS_NAMED)
     bar = named["value"].abs().max() + margin if len(named) else 0
     return pd.concat([named, found[~single & (found["value"].abs() >= bar)].head(1)])
 

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
-from cfguard._audit import contrasts
+from cfguard._audit import contrasts, telling
 from cfguard._audit.context import MOST_GROUPS_PROBED, AuditContext
 from cfguard._audit.encoding import modeled_rows
 from cfguard._audit.findings import Dots, Exhibit, Finding, NotAssessed
@@ -56,10 +55,11 @@ class Disparity:
 
 
 def disparities(context: AuditContext) -> list[Disparity]:
-    """List the groups to compare models on: those with real gaps first, the surest first.
+    """List the groups to compare models on: those with real gaps first, the worst first.
 
     A gap to a small control group can be closed by refusing that group, which helps nobody. So the
-    control is the largest group that may be one, wherever the gap to it is real too.
+    control is the largest group that may be one, wherever the gap to it is real too, unless that
+    group has a real gap of its own.
     """
     biggest = {}
     for groups in context.attributes:
@@ -80,10 +80,14 @@ def disparities(context: AuditContext) -> list[Disparity]:
     gap = -table["value"] * table["rate"].map(better_side)
     distinct = table.drop_duplicates(["attribute", "group", "control", "rate"])
     is_real = (gap >= context.tolerance) & (table["p"] <= context.alpha / len(distinct))
-    table = table.assign(is_real=is_real, is_biggest=table["is_biggest"] & is_real, gap=gap)
+    is_largest = table["group"].eq(table["attribute"].map(lambda name: "".join(biggest[name])))
+    lags = table["attribute"].isin(table.loc[is_real & is_largest, "attribute"])
+    table = table.assign(is_real=is_real, gap=gap, surely=gap - (table["high"] - table["low"]) / 2)
+    table = table[~(table["is_biggest"] & lags)]
+    table = table.assign(is_biggest=table["is_biggest"] & table["is_real"])
     table = table.sort_values(["is_real", "is_biggest", "gap"], ascending=False, kind="stable")
     table = table.drop_duplicates(["attribute", "group"])
-    table = table.sort_values(["is_real", "p"], ascending=[False, True], kind="stable")
+    table = table.sort_values(["is_real", "surely"], ascending=False, kind="stable")
     by_name = {groups.name: groups for groups in context.attributes}
     return [
         Disparity(by_name[row.attribute], row.group, row.control, row.is_real, row.n)
@@ -128,8 +132,8 @@ def compare(
     """Compare models with the one `before`, by default the audited one, on a `part` of the rows.
 
     There is a row for each model and disparity. Its `value` is how much of the gap that model
-    closes, with a paired interval. A gap that is reversed counts as open. `approval_rate` is of
-    all the rows, on which cut-offs are set.
+    closes, with a paired interval. A gap that is reversed counts as open. `auc_error` is the
+    paired error of its change in AUC. `approval_rate` is of all the rows, on which cut-offs are set.
     """
     outcomes = [audited(context) if before is None else before, *others.values()]
     rows = modeled_rows(context)[part]
@@ -141,13 +145,14 @@ def compare(
     rankings = (
         [each.scores[part] for each in outcomes] if context.predictor.has_scores else accepted
     )
-    aucs = [roc_auc_score(actual, each, sample_weight=weights) for each in rankings]
+    aucs, on_aucs = zip(*(_auc(each, actual, weights) for each in rankings), strict=True)
     everyone = context.weights[modeled_rows(context)]
     models = {
         "model": list(others),
         "approval_rate": [np.average(each.accepted, weights=everyone) for each in others.values()],
         "auc": aucs[1:],
         "auc_before": aucs[0],
+        "auc_error": [np.linalg.norm(each - on_aucs[0]) for each in on_aucs[1:]],
     }
     tables = []
     for each in context.shared(disparities) if among is None else among:
@@ -159,6 +164,17 @@ def compare(
         closed = estimate(gap[0] - gap[1:], np.linalg.norm(influence[0] - influence[1:], axis=1))
         tables.append(pd.DataFrame(names | models | sizes | errors | closed))
     return contrasts.stack(tables)
+
+
+def _auc(scores: np.ndarray, actual: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the AUC, and each person's influence on it (DeLong et al., 1988)."""
+    levels = np.unique(scores, return_inverse=True)[1]
+    good, bad = (divide(weights * side, weights @ side) for side in (actual, ~actual))
+    of_good, of_bad = (np.bincount(levels, side) for side in (good, bad))
+    beats = (of_bad.cumsum() - of_bad / 2)[levels]
+    is_beaten = (1 - of_good.cumsum() + of_good / 2)[levels]
+    auc = float(good @ beats)
+    return auc, good * (beats - auc) + bad * (is_beaten - auc)
 
 
 def _gaps(
@@ -193,21 +209,38 @@ def shortfall(context: AuditContext, each: Disparity, outcome: Outcome, part: sl
     return float(np.fmax(gap, 0))
 
 
-def less_discriminatory(
-    context: AuditContext, table: pd.DataFrame, at_least: float | None = None
-) -> pd.DataFrame:
-    """Keep, for each real gap, the best model that surely closes much of it and ranks as well.
+def skill(context: AuditContext, scores: np.ndarray, part: slice) -> float:
+    """Return how far one model's AUC on a part of the rows is above that of a useless model."""
+    rows = modeled_rows(context)[part]
+    auc, before = (
+        _auc(each[part], context.actual[rows], context.weights[rows])[0]
+        for each in (scores, audited(context).scores)
+    )
+    return float(np.fmax(auc - least_useful_auc(before), 0))
 
-    It must close `at_least` so much, by default the tolerance.
-    """
-    at_least = context.tolerance if at_least is None else at_least
-    found = contrasts.confirmed(table[table["is_real"]], context.alpha, at_least, sign=1)
-    found = found[ranks_as_well(found) & (found["value"] >= LEAST_CLOSED * found["gap_before"])]
-    return found.drop_duplicates(["attribute", "group"])
+
+def least_useful_auc(before: Any) -> Any:
+    """Return the AUC under which a model is little better than chance, and worse than `before`."""
+    return np.minimum(telling.WEAK, before - AUC_MARGIN)
+
+
+def less_discriminatory(context: AuditContext, table: pd.DataFrame) -> pd.DataFrame:
+    """Keep, for each real gap, the best model that surely closes much of it and ranks as well."""
+    found = contrasts.confirmed(table[table["is_real"]], context.alpha, context.tolerance, sign=1)
+    return found[closes_much(found) & ranks_as_well(found)].drop_duplicates(["attribute", "group"])
+
+
+def closes_much(table: pd.DataFrame) -> pd.Series:
+    return (table["value"] > 0) & (table["value"] >= LEAST_CLOSED * table["gap_before"])
+
+
+def auc_lost(table: Any) -> Any:
+    """Subtract the AUCs as they are printed, so that no verdict is at odds with its figures."""
+    return np.round(np.round(table.auc_before, 3) - np.round(table.auc, 3), 3)
 
 
 def ranks_as_well(table: pd.DataFrame) -> pd.Series:
-    return table["auc"] >= table["auc_before"] - AUC_MARGIN
+    return auc_lost(table) <= AUC_MARGIN
 
 
 def of_worst_off(context: AuditContext, table: pd.DataFrame) -> Iterator[pd.DataFrame]:
@@ -226,13 +259,15 @@ def gap_for(table: pd.DataFrame) -> pd.Series:
     return table["attribute"] + " = " + table["group"] + ", against " + table["control"]
 
 
-def finding(context: AuditContext, row: Any, severity: str, opening: str, action: str) -> Finding:
+def finding(
+    context: AuditContext, row: Any, severity: str, opening: str, action: str, closing: str = ""
+) -> Finding:
     """Say what another model does to a gap. The `opening` ends with the words for that model."""
     message = (
         f"{opening} takes the {gap_words(context)} between {contrasts.who(row)} and {row.control} "
         f"from {100 * row.gap_before:.1f} to {100 * row.gap:.1f} points at equal approvals (95% "
         f"interval of the reduction {100 * row.low:.1f} to {100 * row.high:.1f}), with an AUC of "
-        f"{row.auc:.3f} against {row.auc_before:.3f}."
+        f"{row.auc:.3f} against {row.auc_before:.3f}.{closing}"
     )
     return contrasts.finding(row, severity, message, action, contrasts.shortfall(row))
 

@@ -2,7 +2,8 @@
 
 The training rows' groups shape the weights, and the fitted model never sees them. fairlearn's
 GridSearch spreads its multipliers evenly, and most of them then do nothing or overshoot. Here each
-next multiplier goes where the gap changed most between two that were tried.
+next multiplier goes where the gap changed most between two that were tried, and where the model
+still ranks people.
 """
 
 from collections.abc import Sequence
@@ -61,15 +62,15 @@ def reductions(
         tilt = np.sum([_tilt(context, target, actual) for target in targets], axis=0)
     who = " and ".join(f"{each.groups.name} = {each.group}" for each in targets)
 
-    def still_open(refit: Refit) -> float:
+    def trade_off(refit: Refit) -> tuple[float, float]:
         outcome = gaps.approving(context, refit.scores)
-        return sum(gaps.shortfall(context, each, outcome, choosing) for each in targets)
+        still_open = sum(gaps.shortfall(context, each, outcome, choosing) for each in targets)
+        return still_open, gaps.skill(context, refit.scores, choosing)
 
     recipe, plain = base
     found: dict[str, Refit] = {}
-    open_at = {0.0: still_open(plain)}
-    while len(found) < n_fits and tilt.any() and open_at[0] > 0:
-        strength = _next_strength(open_at)
+    tried = {0.0: trade_off(plain)}
+    while len(found) < n_fits and tilt.any() and (strength := _next_strength(tried)):
         description = f"{name}, reweighted for {who} (strength {strength:.3g})"
         fitted = refits.fit_all(
             context, {description: replace(recipe, gains=gains + strength * tilt)}
@@ -77,17 +78,23 @@ def reductions(
         if not fitted or description in found:
             break
         found |= fitted
-        open_at[strength] = still_open(fitted[description])
+        tried[strength] = trade_off(fitted[description])
     return found
 
 
-def _next_strength(open_at: dict[float, float]) -> float:
-    """Halve the stretch over which most of the gap closes. The last stretch has no end: double."""
-    strongest = max(open_at)
-    stretches = {max(2 * strongest, 1): open_at[strongest]}
-    for weak, strong in pairwise(sorted(open_at)):
-        stretches[(weak + strong) / 2] = open_at[weak] - open_at[strong]
-    return max(stretches, key=stretches.__getitem__)
+def _next_strength(tried: dict[float, tuple[float, float]]) -> float | None:
+    """Halve the stretch with most to gain, if any has. The last stretch has no end: double.
+
+    `tried` has the open gap and the skill at each strength. A stretch's gain is the gap that closes
+    over it, times its mean skill.
+    """
+    still_open, skill = tried[max(tried)]
+    gains = {max(2 * max(tried), 1): still_open * skill}
+    for weak, strong in pairwise(sorted(tried)):
+        (before, skill), (after, skill_after) = tried[weak], tried[strong]
+        gains[(weak + strong) / 2] = (before - after) * (skill + skill_after) / 2
+    best = max(gains, key=gains.__getitem__)
+    return best if gains[best] > 0 else None
 
 
 def _tilt(context: AuditContext, target: Disparity, actual: np.ndarray) -> np.ndarray:

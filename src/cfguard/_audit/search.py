@@ -1,17 +1,18 @@
 """The search for less discriminatory alternatives.
 
 Candidates are fitted on the training data, and their cut-offs are set to approve as many as the
-audited model. Half of the audited rows chooses among them. Gaps and AUCs come from the other half,
-since the best of many looks better than it is on the rows that it was chosen on.
+audited model. Half of the audited rows guides the search and picks among the candidates that pass.
+Every figure, and whether a candidate passes, comes from the other half, since the best of many
+looks better than it is on the rows that it was chosen on.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from cfguard._audit import candidates, gaps, reductions, refits
+from cfguard._audit import candidates, contrasts, gaps, reductions, refits
 from cfguard._audit.alternative import Alternative
 from cfguard._audit.context import AuditContext
 from cfguard._audit.encoding import modeled_rows
@@ -28,7 +29,7 @@ APPROVAL_MARGIN = 0.01
 NEARLY = 0.8
 COLUMNS = [
     *("description", "attribute", "group", "control", "gap", "approval_rate", "auc"),
-    *("audited_gap", "audited_auc", "on_frontier", "recommended", "model"),
+    *("audited_gap", "audited_auc", "on_frontier", "recommended", "fitted_with_groups", "model"),
 ]
 
 
@@ -36,9 +37,10 @@ COLUMNS = [
 class Search:
     """What was tried: rows as from `gaps.compare`, for each candidate and each gap searched on.
 
-    The choosing half adds four flags: `is_narrower` than the audited model; `on_frontier`, if no
-    other is both narrower and ranks better; `recommended`, for one that ranks as well and widens no
-    other gap; and `runner_up`, for the best-ranking one that halves the gap.
+    They are measured on so many `rows`. By those figures a candidate `is_offered` if it is narrower
+    than the audited model and of some use, `on_frontier` if no other beats it on gap and AUC, and
+    `is_sure` if what it closes is beyond chance. `widens` names another gap that it widens, if any.
+    For each gap, at most one is `recommended`.
     """
 
     tried: pd.DataFrame
@@ -46,7 +48,7 @@ class Search:
 
 
 def search(context: AuditContext) -> Search | None:
-    """Search on the surest real gaps, one for each attribute, if any."""
+    """Search on the worst real gaps, one for each attribute, if any."""
     context.require_training()
     targets = [each for each in gaps.worst_off(context) if each.is_real][:MOST_TARGETS]
     if not targets:
@@ -55,12 +57,13 @@ def search(context: AuditContext) -> Search | None:
     choosing, judging = slice(half), slice(half, None)
     recipes = candidates.variants(context, targets, modeled_rows(context)[choosing])
     fitted = refits.fit_all(context, recipes) | context.shared(refits.families)
-    if not reductions.why_not(context):
-        fitted |= _reduced(context, targets, recipes, fitted, choosing)
+    reduced = (
+        {} if reductions.why_not(context) else _reduced(context, targets, recipes, fitted, choosing)
+    )
 
     schema, labels = context.predictor.model.require_schema(), refits.both_labels(context)
     models, outcomes = {}, {}
-    for name, refit in fitted.items():
+    for name, refit in (fitted | reduced).items():
         if (cutoff := _equal_cutoff(context, refit.scores)) is not None:
             models[name] = Alternative(name, cutoff, refit.scorer, schema, labels)
             outcomes[name] = Outcome(refit.scores >= cutoff, refit.scores)
@@ -68,8 +71,13 @@ def search(context: AuditContext) -> Search | None:
         raise NotAssessed("No candidate's scores can be cut to approve as many as the model does.")
     chosen_on = gaps.compare(context, outcomes, part=choosing)
     tried = gaps.compare(context, outcomes, part=judging, among=targets)
-    choices = pd.concat([_choose(context, chosen_on, each) for each in targets], ignore_index=True)
-    return Search(tried.join(choices), models)
+    tried = tried.assign(
+        rows=len(modeled_rows(context)[judging]),
+        fitted_with_groups=tried["model"].isin(list(reduced)),
+        is_sure=contrasts.beyond_chance(tried, context.alpha),
+    )
+    by_gap = tried.groupby("attribute", sort=False)
+    return Search(pd.concat(_judge(context, own, chosen_on) for _, own in by_gap), models)
 
 
 def _reduced(
@@ -109,29 +117,47 @@ def _equal_cutoff(context: AuditContext, scores: np.ndarray) -> float | None:
     return float(levels[best - 1 : best + 1].mean())
 
 
-def _choose(context: AuditContext, table: pd.DataFrame, target: Disparity) -> pd.DataFrame:
-    is_target = (table["attribute"] == target.groups.name) & (table["group"] == target.group)
-    own = table[is_target]
-    widened = table[~is_target & (table["value"] <= -context.tolerance) & (table["high"] < 0)]
-    is_narrower = (own["low"] > 0) | (own["value"] >= gaps.LEAST_CLOSED * own["gap_before"])
-    is_harmless = ~own["model"].isin(widened["model"])
-    by_gap = own.sort_values(["gap", "auc"], ascending=[True, False], kind="stable")["auc"]
-    on_frontier = is_narrower & (by_gap > by_gap.cummax().shift(fill_value=0))
-    acceptable = own[is_narrower & is_harmless & gaps.ranks_as_well(own)]
-    # The very narrowest tends to lie at the limit of AUC, and so beyond it on other rows.
-    best = acceptable[acceptable["value"] >= NEARLY * acceptable["value"].max()].nlargest(1, "auc")
-    halving = own[is_harmless & (own["gap"] <= own["gap_before"] / 2)].nlargest(1, "auc")
-    flags = {"is_narrower": is_narrower, "on_frontier": on_frontier}
-    picks = {"recommended": best, "runner_up": halving}
-    return pd.DataFrame(flags | {name: own.index.isin(rows.index) for name, rows in picks.items()})
+def _judge(context: AuditContext, own: pd.DataFrame, chosen_on: pd.DataFrame) -> pd.DataFrame:
+    """Flag the candidates for one gap. `chosen_on` has every gap on the choosing half."""
+    is_same = chosen_on[["attribute", "group"]].eq(own[["attribute", "group"]].iloc[0]).all(axis=1)
+    others = chosen_on[~is_same]
+    widened = others[(others["value"] <= -context.tolerance) & (others["high"] < 0)]
+    widens = {row.model: contrasts.who(row) for row in widened[::-1].itertuples()}
+    is_useful = own["auc"] >= gaps.least_useful_auc(own["auc_before"])
+    is_offered = is_useful & ((own["low"] > 0) | gaps.closes_much(own))
+    by_gap = own[is_offered].sort_values(["gap", "auc"], ascending=[True, False])["auc"]
+    frontier = by_gap[by_gap > by_gap.cummax().shift(fill_value=0)]
+    passing = own[gaps.closes_much(own) & gaps.ranks_as_well(own) & ~own["model"].isin(widens)]
+    known = passing[["model", "is_sure", "fitted_with_groups"]]
+    return own.assign(
+        widens=[widens.get(name, "") for name in own["model"]],
+        is_offered=is_offered,
+        on_frontier=own.index.isin(frontier.index),
+        recommended=own["model"].isin(_pick(known.merge(chosen_on[is_same], on="model"))),
+    )
+
+
+def _pick(passing: pd.DataFrame) -> pd.Series:
+    """Name at most one candidate, by the choosing half. A preference that none meets is skipped."""
+    preferences: list[Callable[[pd.DataFrame], pd.Series]] = [
+        lambda left: left["is_sure"],
+        gaps.ranks_as_well,
+        # The very narrowest tends to lie at the limit of AUC, and so beyond it on other rows.
+        lambda left: left["value"] >= NEARLY * left["value"].max(),
+        lambda left: ~left["fitted_with_groups"],
+    ]
+    for prefers in preferences:
+        if (is_preferred := prefers(passing)).any():
+            passing = passing[is_preferred]
+    return passing.nlargest(1, "auc")["model"]
 
 
 def alternatives_of(found: Search | None) -> pd.DataFrame:
-    """List the candidates with a narrower gap, the recommended and the frontier first."""
+    """List the useful candidates with a narrower gap, the recommended and the frontier first."""
     if found is None:
         return pd.DataFrame(columns=COLUMNS)
     names = {"model": "description", "gap_before": "audited_gap", "auc_before": "audited_auc"}
-    table = found.tried[found.tried["is_narrower"]].rename(columns=names)
+    table = found.tried[found.tried["is_offered"]].rename(columns=names)
     table = table.sort_values(["recommended", "on_frontier", "auc"], ascending=False, kind="stable")
     models = pd.Series([found.models[name] for name in table["description"]], table.index, object)
     return table.assign(model=models)[COLUMNS].reset_index(drop=True)

@@ -12,7 +12,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     title = "Favorable labels in each group, less those of the control group"
     yield contrasts.exhibit("base_rates", title, table)
     found = contrasts.confirmed(table, context.alpha, context.tolerance, sign=-1)
-    for row in contrasts.worth_naming(found, context.attributes, context.tolerance, 1).itertuples():
+    for row in contrasts.worth_naming(found, context.attributes, context.tolerance).itertuples():
         yield contrasts.finding(
             row,
             "warning",

@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from cfguard._audit import contrasts, gaps, refits
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Exhibit, Finding
 
 
-def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
+def compared_families(context: AuditContext) -> pd.DataFrame:
     fitted = context.shared(refits.families)
-    table = gaps.compare(context, {n: gaps.approving(context, f.scores) for n, f in fitted.items()})
+    return gaps.compare(context, {n: gaps.approving(context, f.scores) for n, f in fitted.items()})
+
+
+def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
+    table = context.shared(compared_families)
     yield gaps.exhibit(context, "model_families", "under other model families", table)
     better = gaps.less_discriminatory(context, table)
     blind = " without the sensitive features" if context.sensitive_columns else ""
