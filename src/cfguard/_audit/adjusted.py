@@ -4,11 +4,13 @@ The outcome and the groups' indicators are each regressed on those columns, and 
 one on what is left of the others (Frisch-Waugh-Lovell), with errors robust to unequal variance.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from scipy.linalg import solve
 
-from cfguard._audit import contrasts
+from cfguard._audit import contrasts, telling
 from cfguard._audit.checks.permutation_importance import permutation_effects
 from cfguard._audit.context import AuditContext
 from cfguard._audit.encoding import Design, modeled_groups
@@ -39,10 +41,11 @@ def adjusted_gaps(
     rows = rows[np.isin(groups.codes[rows], codes)]
     others = X.take(rows)[[c for c in other_columns(context, groups).index if c in X]]
     design = Design.learn(others, min(MOST_TERMS, len(rows) // 5), curves=True)
-    terms = np.column_stack([np.ones(len(rows)), *design.blocks(others).values()])
+    inside = groups.codes[rows, None] == codes
+    blocks = [*design.blocks(others).values(), *_shares_by_level(others, inside)]
+    terms = np.column_stack([np.ones(len(rows)), *blocks])
     if terms.shape[1] > len(rows) / 2:
         return pd.DataFrame()
-    inside = groups.codes[rows, None] == codes
     targets = np.column_stack([outcome[rows], inside]).astype(float)
     left = targets - terms @ _coefficients(terms, terms.T @ targets)
     result, members = left[:, 0], left[:, 1:]
@@ -64,6 +67,18 @@ def adjusted_gaps(
     error *= np.sqrt(len(rows) / (len(rows) - terms.shape[1]))
     columns = names | {"n": n[comparable]} | estimate(contrast @ result, error)
     return contrasts.with_control(columns, control, n_choices)
+
+
+def _shares_by_level(others: pd.DataFrame, inside: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield, for each column that tells a group, the groups' shares among those at a row's level.
+
+    No curve follows codes such as postal ones, and they may be too many for an indicator each.
+    Holding these shares equal does what the indicators would.
+    """
+    for _, values in others.items():
+        levels = telling.readings(values)[-1]
+        if telling.held_out_auc(levels, inside.T).max() >= telling.WEAK:
+            yield pd.DataFrame(inside[:, 1:]).groupby(levels).transform("mean").to_numpy(float)
 
 
 def _coefficients(terms: np.ndarray, products: np.ndarray) -> np.ndarray:

@@ -41,9 +41,9 @@ def held_out_auc(levels: np.ndarray, inside: np.ndarray) -> np.ndarray:
     return np.asarray(wins / pairs.clip(1))
 
 
-def best_auc(values: pd.Series, inside: np.ndarray) -> np.ndarray:
-    """Return the `held_out_auc` of a column's better reading."""
-    return np.max([held_out_auc(levels, inside) for levels in readings(values)], axis=0)
+def best_auc(of_column: list[np.ndarray], inside: np.ndarray) -> np.ndarray:
+    """Return the `held_out_auc` of the better of a column's `readings`."""
+    return np.max([held_out_auc(levels, inside) for levels in of_column], axis=0)
 
 
 def with_interval(auc: Any, inside: np.ndarray) -> dict[str, Any]:

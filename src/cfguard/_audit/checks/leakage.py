@@ -29,7 +29,7 @@ def column_aucs(context: AuditContext) -> pd.DataFrame:
     records = []
     for column in context.predictor.columns:
         readings = telling.readings(context.X[column].take(rows))
-        auc = max(telling.held_out_auc(levels, rarer[None])[0] for levels in readings)
+        (auc,) = telling.best_auc(readings, rarer[None])
         records.append((column, auc, max(_given_away(levels, rarer) for levels in readings)))
     table = pd.DataFrame(records, columns=["feature", "value", "given_away"])
     table = table.assign(**telling.with_interval(table["value"], rarer)).drop(columns="p")

@@ -106,10 +106,7 @@ def _singles(context: AuditContext) -> pd.DataFrame:
     for groups in context.attributes:
         columns = [column for column in readings if column not in context.columns_of(groups)]
         if columns and len(inside := _members(groups, rows)[1]):
-            aucs = [
-                np.max([telling.held_out_auc(levels, inside) for levels in readings[column]], 0)
-                for column in columns
-            ]
+            aucs = [telling.best_auc(readings[column], inside) for column in columns]
             tables.append(_table(groups, rows, columns, aucs))
     return contrasts.stack(tables)
 

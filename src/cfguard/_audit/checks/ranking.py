@@ -23,7 +23,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     if training := context.training:
         rows = modeled_rows(context, len(training.X))
         if min((actual := training.actual[rows]).sum(), (~actual).sum()) >= SMALL_GROUP:
-            (trained,) = telling.best_auc(training.X[best.feature].take(rows), actual[None])
+            readings = telling.readings(training.X[best.feature].take(rows))
+            (trained,) = telling.best_auc(readings, actual[None])
             name = f"{best.feature} alone, in the training data"
             records.append({"ranking": name} | telling.with_interval(trained, actual))
     table = pd.DataFrame(records).drop(columns="p")

@@ -18,17 +18,26 @@ MOST_ROWS_MATCHED = 1500
 
 
 def gaps_among_similar(context: AuditContext) -> pd.DataFrame:
+    """Estimate the gaps by the attributes that the model reads. By any other, there is none."""
     return contrasts.stack(
         adjusted_gaps(context, context.X, context.accepted, groups, modeled_rows(context))
         for groups in context.attributes
+        if context.columns_of(groups)
     )
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     table = context.shared(gaps_among_similar)
-    if table.empty:
+    unread = [groups.name for groups in context.attributes if not context.columns_of(groups)]
+    if table.empty and len(unread) < len(context.attributes):
         raise NotAssessed(
             f"No group has {SMALL_GROUP} rows or more and people outside it who are like them."
+        )
+    if unread:
+        yield Finding(
+            "info",
+            f"The model doesn't read {' or '.join(unread)}, so people who differ only in that are "
+            "treated alike. Any gap comes through the other columns.",
         )
     title = "Each group's approvals, less those of similar people in the control group"
     yield contrasts.exhibit("similar_people", title, table)
@@ -44,7 +53,9 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             "Similar people are not treated alike: with the other columns held equal, "
             f"{contrasts.who(row)} is approved less often than {row.control} by "
             f"{contrasts.points(row)}.",
-            f"Find out how {row.attribute} reaches the decision, and close that route.",
+            f"Keep on record why {row.attribute} may count for this much."
+            if row.attribute in context.permitted
+            else f"Find out how {row.attribute} reaches the decision, and close that route.",
             contrasts.shortfall(row),
         )
 
@@ -74,8 +85,9 @@ CHECK = Check(
     "similar_people",
     "sensitive_attributes",
     run,
-    method="Estimates each group's gap in approvals with the other columns held equal by "
-    "regression, and compares each person's decision with their nearest neighbors'.",
+    method="For an attribute that the model reads, estimates each group's gap in approvals with "
+    "the other columns held equal by regression. Compares each person's decision with their "
+    "nearest neighbors'.",
     kind="similar cases",
     audiences=("engineer", "compliance"),
 )
