@@ -84,13 +84,18 @@ def in_order(findings: pd.DataFrame) -> pd.DataFrame:
 def _problem(findings: pd.DataFrame, topic: str, attribute: str | None) -> dict[str, Any]:
     lead = findings.iloc[0]
     title = TOPICS.get(topic, {}).get(lead["check"])
-    # Checks and intersections count the same people again, so only the lead's groups are added up.
-    alike = findings["check"] == lead["check"]
-    alike &= findings["attribute"].astype(str) == str(lead["attribute"])
-    people = findings[alike].groupby("group", dropna=False)["people"].max().sum(min_count=1)
+    counted = findings.dropna(subset="people")
+    # Checks count the same people again, so a group's count is that of its most direct check. The
+    # groups of one split are distinct people, and are added up. Those of two splits are not.
+    keys = [counted[name].map(str) for name in ("attribute", "group")]
+    directness = counted["check"].map(_DIRECTNESS).astype(float).fillna(len(_DIRECTNESS))
+    counts = counted["people"].where(directness == directness.groupby(keys).transform("min"))
+    people = counts.groupby(keys).max().groupby(level=0).sum().max()
+    # An intersection may lead. It gives the title only if no harm was found to the wider group.
+    about = attribute if (counted["attribute"] == attribute).any() else lead["attribute"]
     return {
         "severity": lead["severity"],
-        "title": title.format(lead["attribute"]) if title else f"The check {topic} needs attention",
+        "title": title.format(about) if title else f"The check {topic} needs attention",
         "attribute": attribute,
         "people": np.round(people),
         "checks": ", ".join(findings["check"].unique()),

@@ -34,8 +34,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     title += ", in intersections"
     yield Exhibit("four_fifths_intersections", title, shown[~is_single], plot, percent=True)
 
-    surest = table.sort_values("p", kind="stable").index
-    singles, joint = (table.loc[surest][side[surest]] for side in (is_single, ~is_single))
+    worst = table.sort_values("high", kind="stable").index
+    singles, joint = (table.loc[worst][side[worst]] for side in (is_single, ~is_single))
     singles = singles[singles["value"] < floor].groupby(["attribute", "is_real"])
     joint = joint[joint["flagged"]].groupby("attribute")
     named = [singles.head(contrasts.MOST_GROUPS_NAMED), joint.head(MOST_INTERSECTIONS_NAMED)]
@@ -44,8 +44,9 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             row,
             ("error" if row.high < floor else "warning") if row.is_real else "info",
             f"{contrasts.who(row)} {'fails' if row.is_real else 'may fail'} {rule}: "
-            f"{row.in_group:.1%} are approved against {row.in_control:.1%} of {row.control}, a "
-            f"ratio of {row.value:.2f} (95% interval {row.low:.2f} to {row.high:.2f}).",
+            f"{row.in_group:.1%} of its {row.n:,} people are approved against "
+            f"{row.in_control:.1%} of {row.control}, a ratio of {row.value:.2f} "
+            f"(95% interval {row.low:.2f} to {row.high:.2f}).",
             "Show that what causes the gap is necessary, and that no less discriminatory model "
             "would do."
             if row.is_real
