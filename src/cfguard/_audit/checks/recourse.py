@@ -18,6 +18,7 @@ MOST_ROWS, MOST_ROWS_SLOWLY = 2000, 400
 TRACED = 0.1
 # Advice must cost this much more for one group to matter.
 DEARER = 1.25
+MOST_CAUSES_NAMED = 4
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
@@ -31,11 +32,15 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     offered = contrasts.against_control(context, advice.found, context.attributes, rows=rows)
     if offered.empty:
         raise NotAssessed("Too few people are refused to compare groups.")
-    alpha, each_stands_for = context.alpha / 2, len(refused) / len(rows)
+    alpha, each_stands_for = context.alpha / 3, len(refused) / len(rows)
     title = "Refused people who get advice, less the share in the control group"
     yield contrasts.exhibit("recourse_offered", title, offered)
 
-    causes = _causes(context, rows, advice.found, int(TRACED * most))
+    stuck = np.flatnonzero(~advice.found)
+    traced, untraced = np.split(stuck, [int(TRACED * most)])
+    blockers = np.full(len(rows), None)
+    blockers[traced] = way_out.blockers(context, rows[traced])
+    causes = _causes(context, rows, advice.found, blockers)
     title = "Refused people with no way out, by the fixed column that shuts them out"
     yield Exhibit("no_way_out", title, causes, Dots("cause", "people"), percent=True)
     if not advice.found.all():
@@ -55,31 +60,56 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             "Check whether the model must lean on columns that this group can't change.",
             each_stands_for * contrasts.shortfall(row),
         )
+    # The rows are in random order, so those before the first untraced one are a fair sample.
+    known = slice(untraced.min(initial=len(rows)))
+    yield from _uneven_blockers(context, rows[known], blockers[known], alpha)
     if advice.found.any():
         yield from _actions(context, advice, rows)
         yield from _costs(context, advice, rows, alpha)
 
 
-def _causes(context: AuditContext, rows: np.ndarray, found: np.ndarray, most: int) -> pd.DataFrame:
+def _causes(
+    context: AuditContext, rows: np.ndarray, found: np.ndarray, blockers: np.ndarray
+) -> pd.DataFrame:
     """Return the share of each group's refused people whom each cause shuts out."""
-    traced = rows[~found][:most]
-    causes, refused, records = (
-        way_out.blockers(context, traced),
-        dict(way_out.by_group(context, rows)),
-        [],
-    )
-    for name, weights in way_out.by_group(context, traced):
+    is_traced, refused, records = pd.notna(blockers), dict(way_out.by_group(context, rows)), []
+    for name, weights in way_out.by_group(context, rows[is_traced]):
         if weights.any():
             stuck = np.average(~found, weights=refused[name])
-            shares = pd.Series(weights / weights.sum()).groupby(causes).sum().nlargest(4)
-            records += [(name, cause, stuck * share) for cause, share in shares.items() if share]
+            shares = pd.Series(weights / weights.sum()).groupby(blockers[is_traced]).sum()
+            shares = shares[shares > 0].sort_values(ascending=False, kind="stable")
+            records += [(name, cause, stuck * share) for cause, share in shares.items()]
     return pd.DataFrame(records, columns=["people", "cause", "value"])
 
 
 def _because(causes: pd.DataFrame, people: str) -> str:
     own = causes[causes["people"] == people]
-    words = [f"{row.cause} for {row.value:.1%}" for row in own.itertuples()]
+    words = [f"{row.cause} for {row.value:.1%}" for row in own[:MOST_CAUSES_NAMED].itertuples()]
+    if len(rest := own["value"].iloc[MOST_CAUSES_NAMED:]):
+        words.append(f"other causes for {rest.sum():.1%}")
     return f" What stands in the way is {listing(words)} of the refused." if words else ""
+
+
+def _uneven_blockers(
+    context: AuditContext, rows: np.ndarray, blockers: np.ndarray, alpha: float
+) -> Iterator[Finding]:
+    """Name a fixed column that shuts out one group more, even if others even out the total."""
+    table = contrasts.stack(
+        contrasts.against_control(
+            context, blockers == column, context.attributes, better=-1, rows=rows, feature=column
+        )
+        for column in sorted(set(blockers) - {None, way_out.SEVERAL, way_out.LIMITS})
+    )
+    found = contrasts.confirmed(table, alpha, context.tolerance, sign=1)
+    for row in found.drop_duplicates(["attribute", "feature"]).itertuples():
+        yield contrasts.finding(
+            row,
+            "warning",
+            f"Among {len(rows):,} refused people whose cases were traced, {row.feature} leaves no "
+            f"way to approval for {contrasts.both_shares(row)}.",
+            f"Check whether the model must lean on {row.feature}, which nobody can change.",
+            (~context.accepted).sum() / len(rows) * contrasts.shortfall(row),
+        )
 
 
 def _actions(
@@ -92,7 +122,8 @@ def _actions(
         covered = float(overall["value"].iloc[-1])
         yield Finding(
             "info",
-            f"{covered:.0%} of the people with advice need only some of these actions: "
+            f"For {covered:.0%} of the people with advice, it asks for nothing beyond these "
+            "actions: "
             f"{'; '.join(overall['action'])}.",
             action="Confirm that applicants can take these actions, and that they lower the risk.",
             value=covered,
@@ -126,7 +157,8 @@ CHECK = Check(
     run,
     method=f"Finds advice for up to {MOST_ROWS:,} refused people, without recording it, and "
     "compares how often each group gets any and what it costs. Having none counts as the highest "
-    "cost. A fixed column shuts a person out if an approved person's value would open a way.",
+    "cost. A fixed column shuts a person out if an approved person's value would open a way, "
+    "and that is compared by group too.",
     kind="counterfactual",
     audiences=("engineer", "compliance", "applicant"),
     covers_row=False,
