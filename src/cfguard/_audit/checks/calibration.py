@@ -33,7 +33,9 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     both = contrasts.stack(
         [level.assign(fault="too low"), confidence.assign(fault="too confident")]
     )
-    found = contrasts.confirmed(both, context.alpha, context.tolerance, sign=1)
+    # What the control lacks in confidence is no fault of another group's probabilities.
+    lacking = (-both["in_control"]).clip(lower=0).where(both["fault"] == "too confident", 0)
+    found = contrasts.confirmed(both, context.alpha, context.tolerance + lacking, sign=1)
     for row in found.drop_duplicates("attribute").itertuples():
         yield contrasts.finding(
             row,

@@ -23,12 +23,15 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     # The refits are cut by their scores alone, so a rule on top of the scores is left out here too.
     table = gaps.compare(context, outcomes, gaps.approving(context, gaps.audited(context).scores))
     yield gaps.exhibit(context, "seeds", "when the same model is refitted", table)
-    for row in gaps.less_discriminatory(context, table).drop_duplicates("attribute").itertuples():
+    # The best of several refits is narrower by luck. The fit stands out only if all of them are.
+    least = table.sort_values("value", kind="stable").drop_duplicates(["attribute", "group"])
+    for row in gaps.less_discriminatory(context, least).drop_duplicates("attribute").itertuples():
         yield gaps.finding(
             context,
             row,
             "warning",
-            "Much of a gap belongs to this one fit. A refit with another seed and sample",
+            "Much of a gap belongs to this one fit. Every refit with another seed and sample "
+            "narrows it, and the one that does so least",
             "Check that X_train is what the model was fitted on. If so, regularize the model or "
             "average several fits.",
         )
@@ -39,6 +42,7 @@ CHECK = Check(
     "model_specific",
     run,
     method=f"Refits the same model {N_REFITS} times, with new seeds, on 90% of up to "
-    f"{refits.MOST_TRAINING_ROWS:,} training rows, and compares at equal approvals.",
+    f"{refits.MOST_TRAINING_ROWS:,} training rows, and compares at equal approvals. Warns if "
+    "every refit closes a fifth of a gap.",
     kind="model comparison",
 )
