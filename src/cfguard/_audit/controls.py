@@ -7,17 +7,24 @@ from itertools import combinations
 
 import numpy as np
 
+from cfguard._constraints.spread import is_no_answer
 from cfguard._tables.groups import SMALL_GROUP, Groups, intersect, label_of
 from cfguard._wording import did_you_mean, shorten
 
 # A sizable group has this share of the rows, and is not small.
 SIZABLE = 0.02
-_UNKNOWN = re.compile(
-    r"\W*(|n/?a|nan|null|unk)\W*$|.*\b(missing|unknown|undisclosed|unspecified|unreported|declined?"
+# Forms word a withheld group in many ways. In another column, "declined" may well be an answer.
+_WITHHELD = re.compile(
+    r"\W*(unk)?\W*$|.*\b(missing|unknown|undisclosed|unspecified|unreported|declined?"
     r"|refused|prefer not|no answer"
     r"|not (provided|reported|available|applicable|stated|specified|disclosed|known|given))\b",
     re.IGNORECASE,
 )
+
+
+def is_stated(label: str) -> bool:
+    """Whether a label names a group, and not the lack of an answer."""
+    return not (is_no_answer(label) or _WITHHELD.match(label.replace("_", " ")))
 
 
 def read_controls(
@@ -32,9 +39,7 @@ def read_controls(
     allowed = {
         groups.name: np.array(
             [
-                label == named[groups.name]
-                if groups.name in named
-                else not _UNKNOWN.match(label.replace("_", " "))
+                label == named[groups.name] if groups.name in named else is_stated(label)
                 for label in groups.labels
             ]
         )
@@ -68,9 +73,11 @@ def _read_named(
 ) -> dict[str, str]:
     labels = {groups.name: groups.labels for groups in attributes}
     if not isinstance(control_groups, Mapping | None):
+        first = attributes[0]
+        largest = first.labels[np.argmax(first.sizes * list(map(is_stated, first.labels)))]
         raise TypeError(
-            "control_groups must map an attribute to one of its groups, as in "
-            f"{{{attributes[0].name!r}: {attributes[0].labels[0]!r}}}."
+            "control_groups must map an attribute to the group that the others are compared with, "
+            f"as in {{{first.name!r}: {largest!r}}}."
         )
     named = {str(name): label_of(group) for name, group in (control_groups or {}).items()}
     require_attributes(list(named), attributes, "control_groups")

@@ -133,7 +133,8 @@ def compare(
 
     There is a row for each model and disparity. Its `value` is how much of the gap that model
     closes, with a paired interval. A gap that is reversed counts as open. `auc_error` is the
-    paired error of its change in AUC. `approval_rate` is of all the rows, on which cut-offs are set.
+    paired error of its change in AUC. `approval_rate` is of all the rows, on which cut-offs are
+    set.
     """
     outcomes = [audited(context) if before is None else before, *others.values()]
     rows = modeled_rows(context)[part]

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Exhibit, Result
 from cfguard._audit.problems import gather
 from cfguard._audit.rubric import FALSE_ALARMS, findings_table, rubric_table
 from cfguard._models.identity import identify
+from cfguard._models.parts import Cutoff
 from cfguard._tables.hashing import row_hashes
 from cfguard._times import as_time
 from cfguard._values import as_python
@@ -94,6 +96,7 @@ def _facts(context: AuditContext) -> dict[str, Any]:
         "favorable_label": as_python(context.predictor.favorable_label),
         "sensitive_features": [groups.name for groups in context.attributes],
         "approved": float(np.average(context.accepted, weights=context.weights)),
+        "cutoff": _cutoff(context),
         "accuracy": float(np.average(context.accepted == context.actual, weights=context.weights)),
         "weighted_by_probability": [g.name for g in context.attributes if g.memberships],
         "permitted": sorted(context.permitted),
@@ -104,6 +107,19 @@ def _facts(context: AuditContext) -> dict[str, Any]:
         "random_state": context.predictor.seed,
         "versions": {name: version(name) for name in ("cfguard", "scikit-learn", "pandas")},
     }
+
+
+def _cutoff(context: AuditContext) -> str | None:
+    """Word the cut-off that the model is set to, if it accounts for all of its decisions."""
+    predictor, model = context.predictor, context.predictor.model
+    if not predictor.has_scores:
+        return None
+    likeliest = Cutoff(predictor.has_probabilities, predictor.has_probabilities / 2)
+    for cutoff in model.parts.cutoffs(model.classes, predictor.favorable_label) or [likeliest]:
+        least = cutoff.value if cutoff.on_probability else expit(cutoff.value)
+        if ((context.scores > least) == context.accepted)[~np.isclose(context.scores, least)].all():
+            return f"a {'probability' if cutoff.on_probability else 'score'} of {cutoff.value:.4g}"
+    return None
 
 
 def _hashes(context: AuditContext) -> dict[str, str]:

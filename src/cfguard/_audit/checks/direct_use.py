@@ -11,13 +11,14 @@ import pandas as pd
 
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext, largest
-from cfguard._audit.controls import least_sizable
+from cfguard._audit.controls import is_stated, least_sizable
 from cfguard._audit.encoding import MOST_ROWS_MODELED, modeled_rows
 from cfguard._audit.findings import Check, Exhibit, Finding
 from cfguard._audit.predictor import Variant
 from cfguard._stats.intervals import estimate
 from cfguard._stats.paired import mean_shift
 from cfguard._tables.groups import Groups
+from cfguard._wording import listing
 
 # The most made-up rows for one attribute: people times groups.
 MOST_PROBES = 100_000
@@ -44,7 +45,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         table = _shifts(context, groups, codes, accepted)
         tables.append(table[["attribute", "group", "control", "approved", "value", "low", "high"]])
         if (accepted != own).any():
-            yield _changed_decisions(context, groups, table, own, accepted)
+            yield _changed_decisions(context, groups, table, accepted != own, rows)
         else:
             yield _unchanged_decisions(context, groups, variants)
     if tables:
@@ -72,18 +73,28 @@ def _shifts(
 
 
 def _changed_decisions(
-    context: AuditContext, groups: Groups, table: pd.DataFrame, own: np.ndarray, as_each: np.ndarray
+    context: AuditContext,
+    groups: Groups,
+    table: pd.DataFrame,
+    changes: np.ndarray,
+    rows: np.ndarray,
 ) -> Finding:
+    """`changes` says, for each group of the table, whether its value changes a row's decision."""
     name, is_permitted = groups.name, groups.name in context.permitted
     others = table[table["group"] != table["control"]]
     # Named is the group that loses the most, of those that are affected and, if any is, sizable.
     keys = [others["value"], others["n"] < least_sizable(groups), others["changed"] == 0]
     row: Any = others.iloc[np.lexsort(keys)[0]]
+    stated, source = [label for label in groups.labels if is_stated(label)], ""
+    among_stated = changes[table["group"].isin(stated)][:, np.isin(groups.row_labels[rows], stated)]
+    if len(stated) > 1 and not among_stated.any():
+        unstated = listing(label for label in groups.labels if label not in stated)
+        source = f" All of that comes from {unstated}: no change among {listing(stated)} does it."
     return Finding(
         "info" if is_permitted else "error",
         f"The model uses {name} directly{', as is permitted' * is_permitted}. With another value "
-        f"of it and nothing else changed, {(as_each != own).any(axis=0).sum():,} of {len(own):,} "
-        f"people get another decision. Changing it from {row.control} to {row.group} "
+        f"of it and nothing else changed, {changes.any(axis=0).sum():,} of {len(rows):,} "
+        f"people get another decision.{source} Changing it from {row.control} to {row.group} "
         f"{'raises' if row.value > 0 else 'lowers'} approvals by {contrasts.points(row)}.",
         action=f"Keep on record why {name} may be used."
         if is_permitted
@@ -108,7 +119,9 @@ def _unchanged_decisions(context: AuditContext, groups: Groups, variants: list[V
         "warning" if moved > ROUNDING and name not in context.permitted else "info",
         f"{name} is an input of the model. Changing it changed none of {len(own):,} decisions, and "
         f"{effect}.",
-        action=f"Drop {name}: wherever it moves a score, it can decide a case or set a price.",
+        action=f"Keep on record why {name} may be used."
+        if name in context.permitted
+        else f"Drop {name}: wherever it moves a score, it can decide a case or set a price.",
         attribute=name,
         value=moved,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,9 +47,10 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     effects = context.shared(permutation_effects)
     for row in strong.groupby("attribute").head(MOST_NAMED).itertuples():
         used = effects.is_used(row.feature)
-        yield contrasts.finding(
+        yield _finding(
+            context,
             row,
-            "warning" if used and row.attribute not in context.permitted else "info",
+            used,
             f"{row.feature} is a proxy for {row.attribute}: alone it tells {row.group} from "
             f"everyone else with {telling.auc_words(row)}, and the model "
             f"{'uses it' if used else 'was not seen to use it'}.",
@@ -56,23 +58,31 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             "doesn't blind the model.",
         )
     for row in strong_pairs.itertuples():
-        yield contrasts.finding(
+        yield _finding(
+            context,
             row,
-            "info" if row.attribute in context.permitted else "warning",
+            True,
             f"{row.parts[0]} and {row.parts[1]} are a proxy for {row.attribute} as a pair: they "
             f"tell {row.group} from everyone else with {telling.auc_words(row)}, and the model "
             "uses both.",
             "Drop one of the two, or record why both are needed.",
         )
-    accounted_for = {*strong["attribute"], *strong_pairs["attribute"], *context.permitted}
+    accounted_for = {*strong["attribute"], *strong_pairs["attribute"]}
     for row in contrasts.confirmed(joint, alpha, STRONG_TOGETHER, sign=1).itertuples():
-        yield contrasts.finding(
+        yield _finding(
+            context,
             row,
-            "info" if row.attribute in accounted_for else "warning",
+            row.attribute not in accounted_for,
             f"Together the other columns tell {contrasts.who(row)} from everyone else with "
             f"{telling.auc_words(row)}.",
             f"Don't count on leaving {row.attribute} out: judge the model by its outcomes.",
         )
+
+
+def _finding(context: AuditContext, row: Any, warns: bool, message: str, action: str) -> Finding:
+    if row.attribute in context.permitted:
+        warns, action = False, f"Since {row.attribute} is permitted, judge it by its outcomes."
+    return contrasts.finding(row, "warning" if warns else "info", message, action)
 
 
 def _best(table: pd.DataFrame) -> pd.DataFrame:
