@@ -76,8 +76,8 @@ def _read_named(
         first = attributes[0]
         largest = first.labels[np.argmax(first.sizes * list(map(is_stated, first.labels)))]
         raise TypeError(
-            "control_groups must map an attribute to the group that the others are compared with, "
-            f"as in {{{first.name!r}: {largest!r}}}."
+            "control_groups must map an attribute to one of its groups, with which the others are "
+            f"compared, as in {{{first.name!r}: {largest!r}}}."
         )
     named = {str(name): label_of(group) for name, group in (control_groups or {}).items()}
     require_attributes(list(named), attributes, "control_groups")

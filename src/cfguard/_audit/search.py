@@ -40,7 +40,8 @@ class Search:
     They are measured on so many `rows`. By those figures a candidate `is_offered` if it is narrower
     than the audited model and of some use, `on_frontier` if no other beats it on gap and AUC, and
     `is_sure` if what it closes is beyond chance. `widens` names another gap that it widens, if any.
-    For each gap, at most one is `recommended`.
+    It `is_contender` if it is on the frontier of all, or of those not `fitted_with_groups`. For
+    each gap, at most one is `recommended`.
     """
 
     tried: pd.DataFrame
@@ -125,16 +126,24 @@ def _judge(context: AuditContext, own: pd.DataFrame, chosen_on: pd.DataFrame) ->
     widens = {row.model: contrasts.who(row) for row in widened[::-1].itertuples()}
     is_useful = own["auc"] >= gaps.least_useful_auc(own["auc_before"])
     is_offered = is_useful & ((own["low"] > 0) | gaps.closes_much(own))
-    by_gap = own[is_offered].sort_values(["gap", "auc"], ascending=[True, False])["auc"]
-    frontier = by_gap[by_gap > by_gap.cummax().shift(fill_value=0)]
-    passing = own[gaps.closes_much(own) & gaps.ranks_as_well(own) & ~own["model"].isin(widens)]
-    known = passing[["model", "is_sure", "fitted_with_groups"]]
-    return own.assign(
+    offered = own[is_offered]
+    on_frontier = own.index.isin(_frontier(offered))
+    own = own.assign(
         widens=[widens.get(name, "") for name in own["model"]],
         is_offered=is_offered,
-        on_frontier=own.index.isin(frontier.index),
-        recommended=own["model"].isin(_pick(known.merge(chosen_on[is_same], on="model"))),
+        on_frontier=on_frontier,
+        is_contender=on_frontier
+        | own.index.isin(_frontier(offered[~offered["fitted_with_groups"]])),
     )
+    passing = own[gaps.closes_much(own) & gaps.ranks_as_well(own) & ~own["model"].isin(widens)]
+    known = passing[["model", "is_sure", "is_contender", "fitted_with_groups"]]
+    picked = _pick(known.merge(chosen_on[is_same], on="model"))
+    return own.assign(recommended=own["model"].isin(picked))
+
+
+def _frontier(table: pd.DataFrame) -> pd.Index:
+    by_gap = table.sort_values(["gap", "auc"], ascending=[True, False], kind="stable")["auc"]
+    return by_gap.index[by_gap > by_gap.cummax().shift(fill_value=0)]
 
 
 def _pick(passing: pd.DataFrame) -> pd.Series:
@@ -142,6 +151,7 @@ def _pick(passing: pd.DataFrame) -> pd.Series:
     preferences: list[Callable[[pd.DataFrame], pd.Series]] = [
         lambda left: left["is_sure"],
         gaps.ranks_as_well,
+        lambda left: left["is_contender"],
         # The very narrowest tends to lie at the limit of AUC, and so beyond it on other rows.
         lambda left: left["value"] >= NEARLY * left["value"].max(),
         lambda left: ~left["fitted_with_groups"],

@@ -73,10 +73,10 @@ def _problems(record: Record) -> list[dict[Hashable, Any]]:
 
 
 def _alternatives(record: Record) -> list[dict[Hashable, Any]]:
-    """Return the candidates worth a reviewer's look: the frontier, and the one recommended."""
-    if (tried := record.tables.get("alternatives")) is None or "on_frontier" not in tried:
+    """Return the candidates worth a reviewer's look: the contenders, and the one recommended."""
+    if (tried := record.tables.get("alternatives")) is None or "is_contender" not in tried:
         return []
-    shown = tried[tried["on_frontier"] | tried["recommended"]]
+    shown = tried[tried["is_contender"] | tried["recommended"]]
     return _records(shown.sort_values(["attribute", "gap"], ascending=[True, False]))
 
 

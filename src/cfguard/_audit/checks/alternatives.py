@@ -29,7 +29,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     tried = found.tried
     yield _frontier(context, tried)
     shown = ["attribute", "group", "control", "model", "gap_before", "gap", "approval_rate"]
-    shown += ["auc_before", "auc", "rows", "on_frontier", "recommended", "fitted_with_groups"]
+    shown += ["auc_before", "auc", "rows", "fitted_with_groups", "on_frontier", "is_contender"]
+    shown += ["recommended"]
     yield Exhibit("alternatives", "Every candidate that was tried", tried[shown], percent=True)
     for _, rows in tried.groupby("attribute", sort=False):
         yield _recommend(context, rows) if rows["recommended"].any() else _fall_short(context, rows)

@@ -89,7 +89,7 @@ def _changed_decisions(
     among_stated = changes[table["group"].isin(stated)][:, np.isin(groups.row_labels[rows], stated)]
     if len(stated) > 1 and not among_stated.any():
         unstated = listing(label for label in groups.labels if label not in stated)
-        source = f" All of that comes from {unstated}: no change among {listing(stated)} does it."
+        source = f" All of that comes from {unstated}: swapping the stated groups changes none."
     return Finding(
         "info" if is_permitted else "error",
         f"The model uses {name} directly{', as is permitted' * is_permitted}. With another value "

@@ -15,7 +15,7 @@ from cfguard._wording import listing
 # The refused people to advise: with a fast search, and with the search for any model.
 MOST_ROWS, MOST_ROWS_SLOWLY = 2000, 400
 # Of those without advice, how many to find the cause for, as a share of that limit.
-TRACED = 0.1
+TRACED = 0.25
 # Advice must cost this much more for one group to matter.
 DEARER = 1.25
 MOST_CAUSES_NAMED = 4
@@ -122,9 +122,8 @@ def _actions(
         covered = float(overall["value"].iloc[-1])
         yield Finding(
             "info",
-            f"For {covered:.0%} of the people with advice, it asks for nothing beyond these "
-            "actions: "
-            f"{'; '.join(overall['action'])}.",
+            f"These actions, singly or together, make up the whole advice for {covered:.0%} of "
+            f"those who get any: {'; '.join(overall['action'])}.",
             action="Confirm that applicants can take these actions, and that they lower the risk.",
             value=covered,
         )
