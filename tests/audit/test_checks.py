@@ -1,5 +1,7 @@
 """Each check speaks up about its own fault, and is silent on the same data without it."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -265,3 +267,63 @@ def test_direct_use_is_found_where_the_column_is_no_exact_copy(case):
     model[-1].coef_[0, -1] = 0.5
     options = {"sensitive_features": attribute, "favorable_label": 1, "checks": ["direct_use"]}
     assert audit(model, X, y, **options).findings["severity"].tolist() == ["error"]
+
+
+def test_one_lucky_refit_does_not_put_a_gap_down_to_the_audited_fit(fair, raised):
+    class Moody(LogisticRegression):
+        """Its second refit, alone, ignores the first column."""
+
+        refits = itertools.count()
+
+        def fit(self, X, y):
+            super().fit(X, y)
+            self.coef_[0, 0] *= next(self.refits) != 2
+            return self
+
+    X_train, X, _, y = fair
+    train, test = (
+        pd.DataFrame({"male": 1 * (each["sex"] == "male"), "late": each["late_payments"]})
+        for each in (X_train, X)
+    )
+    y_train = against_women(fair)[2]
+    options = {"sensitive_features": X["sex"], "favorable_label": 1, "checks": "seeds"}
+    report = audit(Moody().fit(train, y_train), test, y, X_train=train, y_train=y_train, **options)
+    assert report.tables["seeds"]["value"].min() < report.tables["seeds"]["audited_model"][0] / 2
+    assert raised(report) == []
+
+
+@pytest.mark.parametrize("n_areas", [10, 200])
+@pytest.mark.parametrize("reads_race", [False, True])
+def test_what_postal_codes_do_is_not_put_down_to_race(n_areas, reads_race, raised):
+    rng = np.random.default_rng(0)
+    is_b = rng.random(6000) < 0.3
+    area = 2 * rng.integers(n_areas // 2, size=6000) + (rng.random(6000) < 0.1 + 0.7 * is_b)
+    X = pd.DataFrame({"zip": 60_000 + area, "x": rng.normal(size=6000), "race": 1 * is_b})
+    y = rng.logistic(size=6000) < X["x"] + 1 - 2 * (area % 2)
+    odd = FunctionTransformer(lambda codes: codes % 2)
+    steps = make_column_transformer((odd, ["zip"]), ("passthrough", ["x"]))
+    model = make_pipeline(steps, LogisticRegression())
+    model.fit(X if reads_race else X.drop(columns="race"), y)
+    options = {"sensitive_features": "race", "favorable_label": True, "X_train": X, "y_train": y}
+    report = audit(model, X, y, **options, checks=["sensitive_attributes", "label_bias"])
+    assert raised(report) == [("proxies", "zip", "1")]
+
+
+def test_a_calibrated_group_is_not_blamed_for_anothers_low_probabilities(raised):
+    rng = np.random.default_rng(0)
+    X, is_b = pd.DataFrame({"x": rng.uniform(-0.5, 1.5, 20_000)}), rng.random(20_000) < 0.3
+    model = LogisticRegression().fit(X, X["x"] > 1)
+    model.coef_[:], model.intercept_[:] = 1, 0
+    y = rng.random(20_000) < model.predict_proba(X)[:, 1] + is_b * np.where(X["x"] > 0, 0.12, -0.04)
+    options = {"sensitive_features": {"race": np.where(is_b, "B", "A")}, "favorable_label": True}
+    report = audit(model, X, y, **options, checks="calibration")
+    assert raised(report) == [("calibration", "race", "B")]
+
+
+def test_nobody_is_told_to_be_rid_of_a_permitted_attribute(fair, run):
+    split = changed(
+        fair, height=lambda X, y, rng: rng.normal(size=len(X)) + 2 * (X["sex"] == "male")
+    )
+    found = run(against_women(split), permitted=["sex"], checks="sensitive_attributes").findings
+    assert set(found["check"]) == {"direct_use", "proxies", "similar_people"}
+    assert not found["action"].str.contains("Drop|close that route").any()

@@ -167,3 +167,35 @@ def test_chance_alone_raises_one_check_in_at_most_one_run_of_twenty():
         groups = np.random.default_rng(seed).integers(6, size=len(X))
         alarms += len(audited(X, sensitive_features=groups, min_ratio=1).problems)
     assert alarms <= 8
+
+
+def test_a_headline_counts_each_harmed_group_once():
+    X = people(A=(2000, 0.9), B=(1000, 0.5), C=(3000, 0.8))
+    report = audited(X, checks=["four_fifths", "group_metrics"], metrics="selection_rate")
+    assert report.problems["people"].tolist() == [400 + 300]
+
+
+def test_a_small_intersection_does_not_stand_for_its_whole_group():
+    X = people(A=(2000, 0.9), B=(400, 0.7)).assign(sex="M")
+    X.loc[[*range(0, 2000, 5), *range(2270, 2300)], "sex"] = "F"
+    report = audited(X, sensitive_features=["race", "sex"])
+    assert report.problems[["title", "people"]].to_numpy().tolist() == [
+        ["Approvals differ by race", 80]
+    ]
+    assert "33.3% of its 30 people" in report.to_text().replace("\n  ", "")
+
+
+def test_direct_use_that_comes_only_from_missing_values_is_said_to():
+    X = people(A=(500, 0.5), B=(500, 0.5), u=(50, 0.5))
+    X["race"] = X["race"].where(X["race"] != "u")
+    for lowered, is_said in [(lambda race: race.isna(), True), (lambda race: race != "A", False)]:
+        model = Rule(lambda X, lowered=lowered: X["x"] * (1 - lowered(X["race"]) / 2))
+        (found,) = audited(X, model, "direct_use").findings.itertuples()
+        assert found.severity == "error"
+        assert ("All of that comes from (missing)" in found.message) == is_said
+
+
+def test_the_control_that_an_error_suggests_is_the_largest_stated_group():
+    X = people(Black=(100, 0.5), Unknown=(900, 0.5), White=(500, 0.5))
+    with pytest.raises(TypeError, match=r"\{'race': 'White'\}"):
+        audited(X, control_groups="White")

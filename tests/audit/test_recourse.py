@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,4 +47,27 @@ def test_the_actions_that_cover_the_others(lender):
     assert sorted(table["people"]) == ["everyone", "race = A", "race = B"]
     assert table["action"].str.startswith("raise savings (typically by ").all()
     assert (table["value"] == 1).all()
-    assert "need only some of these actions: raise savings" in report.to_html(view="compliance")
+    assert "100% of those who get any: raise savings" in report.to_html(view="compliance")
+
+
+def test_the_causes_add_up_and_one_that_falls_on_a_group_is_named(raised):
+    """Each group is shut out as often, but only B by the mark `f`."""
+    rng, marks = np.random.default_rng(0), list("abcdef")
+    groups = rng.choice(list("AB"), 1500)
+    mark = np.where(groups == "A", rng.integers(5, size=1500), rng.integers(6, size=1500))
+    mark = np.where((groups == "B") & (rng.random(1500) < 0.2), 5, mark)
+    is_marked = rng.random(1500) < 0.3
+    X = pd.DataFrame(1 * ((mark[:, None] == np.arange(6)) & is_marked[:, None]), columns=marks)
+    X["savings"] = rng.uniform(0, 10, 1500).round(1)
+    y = rng.logistic(size=1500) < X["savings"] - 4 - 20 * is_marked
+    constraints = Constraints(immutable=marks, bounds={"savings": (0, 10)})
+    model = RecourseClassifier(
+        LogisticRegression(C=100), favorable_label=True, constraints=constraints, durability=None
+    ).fit(X, y)
+    options = {"sensitive_features": {"race": groups}, "favorable_label": True}
+    report = audit(model, X, y, **options, checks="recourse")
+    assert ("recourse", "f", "B") in raised(report)
+    (message,) = (each for each in report.findings["message"] if "get no advice" in each)
+    total, *parts = map(float, re.findall(r"([\d.]+)%", message))
+    assert "other causes" in message
+    assert sum(parts) == pytest.approx(total, abs=0.3)

@@ -231,3 +231,15 @@ def test_the_compliance_view_says_when_what_and_who_and_does_not_grade_the_tool(
     assert before <= facts["date"] <= datetime.now(UTC).date().isoformat()
     assert all(part in page for part in (facts["date"], model.fingerprint_, "Sign-off"))
     assert not re.search("Target audience|Presentation|Variety", page)
+
+
+@pytest.mark.parametrize(("threshold", "words"), [(None, "0.5"), (0.92, "0.92")])
+def test_the_compliance_view_has_the_cut_off_and_accounts_for_nine_rows(
+    fair, run, threshold, words
+):
+    model = RecourseClassifier(
+        pipeline("lr", impute=True), favorable_label=1, threshold=threshold, durability=None
+    )
+    page = run(fair, model, checks="four_fifths").to_html(view="compliance")
+    assert f"It approves from a probability of {words}<" in page
+    assert "other 3 rows grade this report" in page
