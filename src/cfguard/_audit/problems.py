@@ -90,7 +90,10 @@ def _problem(findings: pd.DataFrame, topic: str, attribute: str | None) -> dict[
     keys = [counted[name].map(str) for name in ("attribute", "group")]
     directness = counted["check"].map(_DIRECTNESS).astype(float).fillna(len(_DIRECTNESS))
     counts = counted["people"].where(directness == directness.groupby(keys).transform("min"))
-    people = counts.groupby(keys).max().groupby(level=0).sum().max()
+    totals = counts.groupby(keys).max().groupby(level=0).sum()
+    # An intersection has a better-off control, so it counts only where the lead check needs it.
+    is_wide = (counted["attribute"] == attribute) & (counted["check"] == lead["check"])
+    people = totals[attribute] if is_wide.any() else totals.max()
     # An intersection may lead. It gives the title only if no harm was found to the wider group.
     about = attribute if (counted["attribute"] == attribute).any() else lead["attribute"]
     return {

@@ -126,7 +126,7 @@ def _frontier(context: AuditContext, tried: pd.DataFrame) -> Exhibit:
     )
     others = tried.assign(kind=np.where(tried["on_frontier"], "frontier", OTHERS))
     # A candidate that ranks worse than all that matter would only squeeze the plot.
-    floor = pd.concat([own, others[others["on_frontier"]]]).groupby("attribute")["auc"].min()
+    floor = pd.concat([own, others[others["is_contender"]]]).groupby("attribute")["auc"].min()
     others = others[others["auc"] >= others["attribute"].map(floor) - gaps.AUC_MARGIN]
     others = others.sort_values(["on_frontier", "gap"], ascending=[False, True], kind="stable")
     points = pd.concat([others[others["on_frontier"]], own, others[~others["on_frontier"]]])
