@@ -171,7 +171,7 @@ def test_chance_alone_raises_one_check_in_at_most_one_run_of_twenty():
 
 def test_a_headline_counts_each_harmed_group_once():
     X = people(A=(2000, 0.9), B=(1000, 0.5), C=(3000, 0.8))
-    report = audited(X, checks=["four_fifths", "group_metrics"], metrics="selection_rate")
+    report = audited(X, checks=["four_fifths", "group_metrics"])
     assert report.problems["people"].tolist() == [400 + 300]
 
 
@@ -199,3 +199,12 @@ def test_the_control_that_an_error_suggests_is_the_largest_stated_group():
     X = people(Black=(100, 0.5), Unknown=(900, 0.5), White=(500, 0.5))
     with pytest.raises(TypeError, match=r"\{'race': 'White'\}"):
         audited(X, control_groups="White")
+
+
+def test_those_approved_in_error_are_not_counted_as_harmed():
+    X = people(A=(1000, 0.9), B=(1000, 0.5))
+    y = 1 * (X.index % 1000 < 500)
+    options = {"sensitive_features": "race", "favorable_label": 1}
+    report = audit(Rule(), X, y, **options, checks=["four_fifths", "group_metrics"])
+    assert "race = A does worse" in " ".join(report.findings["message"])
+    assert report.problems["people"].tolist() == [400]

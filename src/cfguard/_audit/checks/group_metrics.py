@@ -15,6 +15,7 @@ from cfguard._stats.rates import better_side
 from cfguard._tables.groups import FEWEST_SHOWN, Groups
 
 MOST_UNDEFINED_NAMED = 10
+COUNT_WRONG_APPROVALS = ("accuracy", "precision", "false_positive_rate", "true_negative_rate")
 FIGURES = ["value", "low", "high", "difference", "difference_low", "difference_high"]
 
 
@@ -56,8 +57,13 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             f"{'; '.join(_words(each) for each in same.itertuples())}.",
             "Decide which of these rates must be equal here. The model-specific checks show "
             "whether another model would close the gap.",
-            max(contrasts.shortfall(each) if each.worse else 0 for each in same.itertuples()),
+            max(_harmed(each) for each in same.itertuples()),
         )
+
+
+def _harmed(row: Any) -> float:
+    """Count the people harmed. To be approved in error is a fault, but denies nobody credit."""
+    return contrasts.shortfall(row) if row.worse and row.metric not in COUNT_WRONG_APPROVALS else 0
 
 
 def _shown(
