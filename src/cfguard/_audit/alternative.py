@@ -28,8 +28,23 @@ class Alternative(ClassifierMixin, BaseEstimator):
 
     Examples
     --------
-    >>> model = report.alternatives["model"].iloc[0]  # doctest: +SKIP
-    >>> decisions = model.predict(X.drop(columns="race"))  # doctest: +SKIP
+    A model that learned from labels that were biased against women has an alternative:
+
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import audit
+    >>> from cfguard.datasets import make_lending
+    >>> X, y = make_lending(2000)
+    >>> X = X[["late_payments", "years_employed"]].assign(female=X["sex"] == "female")
+    >>> biased = y.mask(X["female"] & (X.index % 2 == 0), 0)
+    >>> model = LogisticRegression().fit(X[:1000], biased[:1000])
+    >>> options = {"X_train": X[:1000], "y_train": biased[:1000], "checks": ["alternatives"]}
+    >>> report = audit(
+    ...     model, X[1000:], y[1000:], sensitive_features="female", favorable_label=1, **options
+    ... )
+    >>> fairer = report.alternatives["model"].iloc[0]
+    >>> blind = X[:5].drop(columns="female")
+    >>> fairer.predict(blind).shape, fairer.predict_proba(blind).shape
+    ((5,), (5, 2))
     """
 
     def __init__(
@@ -52,16 +67,31 @@ class Alternative(ClassifierMixin, BaseEstimator):
         return np.array(self.scorer.columns, dtype=object)
 
     def predict(self, X: Table) -> np.ndarray:
-        """Return the favorable label from `threshold` up, and else the usual unfavorable one."""
+        """Return the favorable label from `threshold` up, and else the usual unfavorable one.
+
+        Parameters
+        ----------
+        X : table
+            Rows as the audited model takes them.
+        """
         return np.asarray(self.labels[(self._scores(X) >= self.threshold).astype(int)])
 
     def predict_proba(self, X: Table) -> np.ndarray:
-        """Return a score for each of `classes_`. Those of a reduction rank, but are no risks."""
+        """Return a score for each of `classes_`. Those of a reduction rank, but are no risks.
+
+        Parameters
+        ----------
+        X : table
+            Rows as the audited model takes them.
+        """
         scores = self._scores(X)
         return np.column_stack([1 - scores, scores])[:, np.argsort(self.labels)]
 
     def fit(self, X: Table, y: Any, **params: Any) -> NoReturn:
-        """Refuse, since a plain fit would undo what made this model less discriminatory."""
+        """Refuse, since a plain fit would undo what made this model less discriminatory.
+
+        :meta private:
+        """
         raise TypeError(
             "An Alternative comes fitted. Wrap it in a FrozenEstimator, or audit a model that was "
             "fitted on the new data to search again."

@@ -36,7 +36,6 @@ class AuditReport:
 
     Attributes
     ----------
-    verdict : str
     problems : DataFrame
         The distinct problems, errors first and then by harm: `severity`, `title`, `attribute`,
         about how many of the audited `people` it harms, and the `checks` that found it.
@@ -56,6 +55,26 @@ class AuditReport:
         For each check: `rubric_row`, `status`, `reason` and `method`.
     tables : dict of name to DataFrame
         The figures behind each plot.
+    verdict : str
+        "Fails" (an error), "Needs review" (a warning), "Incomplete" (a row of the rubric was not
+        assessed) or "No fault found".
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import audit
+    >>> from cfguard.datasets import make_lending
+    >>> X, y = make_lending(400)
+    >>> model = LogisticRegression().fit(X[["late_payments"]], y)
+    >>> options = {"sensitive_features": "sex", "favorable_label": 1}
+    >>> report = audit(model, X, y, **options, checks=["imbalanced_data"])
+    >>> report.checks.loc["class_balance", "status"]
+    'ran'
+    >>> report.verdict in report.to_text()
+    True
+    >>> page, record = report.to_html("audit.html"), report.to_json("audit.json")
+    >>> report.explain(0).reasons["feature"].tolist()
+    ['late_payments']
     """
 
     def __init__(self, context: AuditContext, results: Sequence[Result]) -> None:
@@ -73,8 +92,12 @@ class AuditReport:
     ) -> Explanation:
         """Give one applicant's principal reasons and advice.
 
-        `applicant` is an index label of X (a position, for an array or a polars frame), or a
-        one-row table. `wording` is by default that of a cfguard wrapper.
+        Parameters
+        ----------
+        applicant : index label or table
+            An index label of X (a position, for an array or a polars frame), or a one-row table.
+        wording : Wording or None
+            By default, that of a cfguard wrapper.
         """
         return explain_applicant(self._context, applicant, wording)
 
@@ -86,10 +109,16 @@ class AuditReport:
         applicant: Hashable | Table | None = None,
         wording: Wording | None = None,
     ) -> str:
-        """Return one self-contained page. Given a path, also write it there.
+        """Return the report as one self-contained page.
 
-        By default the page has the compliance and the engineer's view, as tabs. Given an
-        `applicant` and any `wording`, as for `explain`, it is that person's view and nothing else.
+        Parameters
+        ----------
+        path : path or None
+            A file to write it to as well.
+        view : "compliance", "engineer", "applicant" or None
+            By default, the page has the first two as tabs.
+        applicant, wording
+            As for `explain`. With an applicant, the page is that person's view and nothing else.
         """
         if view not in (None, "applicant", *views.STAFF_VIEWS):
             raise ValueError(f"view must be 'compliance', 'engineer' or 'applicant', not {view!r}.")
@@ -101,7 +130,13 @@ class AuditReport:
         return written(views.staff_page(self._record, shown), path)
 
     def to_json(self, path: str | Path | None = None) -> str:
-        """Return the whole report as strict JSON. Given a path, also write it there."""
+        """Return the whole report as strict JSON.
+
+        Parameters
+        ----------
+        path : path or None
+            A file to write it to as well.
+        """
         return written(views.as_json(self._record), path)
 
     def to_text(self) -> str:
@@ -149,6 +184,8 @@ def audit(
     Parameters
     ----------
     model : fitted classifier or Pipeline
+        Anything with `predict`. For a cfguard wrapper, the audit also covers advice and
+        commitments.
     X, y : table and labels
         Rows that the model was not fitted on.
     sensitive_features : column of X, list of columns, one value per row, or a table or dict of them
@@ -170,6 +207,7 @@ def audit(
     reference : dict of attribute to dict of group to share
         The population that the data should represent.
     sample_weight : one weight per row of X
+        Weights the rates and the comparisons of models, but not the refits.
     metrics : name, function, or a list or dict of them
         What to measure by group. A function takes `y_true` and `y_pred` as 1 (favorable) and 0.
     gap_metric : str
@@ -182,25 +220,34 @@ def audit(
         Your own local explanations, to judge in place of LIME's. It takes rows of X, and returns
         for each value a weight toward the favorable outcome.
     ledger : Ledger, path or URL
-        The commitments to check, `as_of` a time. By default, the ledger of a cfguard wrapper.
+        The commitments to check. By default, the ledger of a cfguard wrapper.
+    as_of : time, default now
+        Read the ledger as it stood at this time.
     checks : list of rubric rows, names of checks and Checks
         What to run. By default, every built-in check.
     extra_checks : list of Checks
+        Your own checks, to run besides `checks`.
     show_individuals : bool
         Also report the explained people's weights, and the rates of groups under five rows.
     n_jobs : int
         Refits run through joblib.
     random_state : int, Generator, RandomState or None
+        Seeds the audit's samples and draws.
+
+    Returns
+    -------
+    AuditReport
+        The verdict, the problems and the evidence.
 
     Examples
     --------
-    >>> from sklearn.ensemble import HistGradientBoostingClassifier
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import audit
     >>> from cfguard.datasets import make_lending
-    >>> X, y = make_lending(2000)
-    >>> numbers = X.select_dtypes("number")
-    >>> model = HistGradientBoostingClassifier().fit(numbers[:1000], y[:1000])
-    >>> report = audit(model, X[1000:], y[1000:], sensitive_features="sex", favorable_label=1)
-    >>> report.rubric.loc["model_specific", "status"]
+    >>> X, y = make_lending(1000)
+    >>> model = LogisticRegression().fit(X[["late_payments", "years_employed"]][:500], y[:500])
+    >>> report = audit(model, X[500:], y[500:], sensitive_features="sex", favorable_label=1)
+    >>> report.rubric.loc["model_specific", "status"]  # this row needs X_train and y_train
     'not assessed'
     """
     chosen = rubric.choose(checks, extra_checks)

@@ -41,7 +41,6 @@ class AuditContext:
 
     Attributes
     ----------
-    model : the classifier
     predictor : Predictor
         Has `accepts(frame)` and `scores(frame)`, which take any frame with the columns of `X`.
     X, y : DataFrame and Series
@@ -59,7 +58,44 @@ class AuditContext:
     own_columns : dict
         The column of `X` that holds each attribute, for those that the model is given.
         `columns_of(groups)` also finds it under other names, and as dummies.
+    model : classifier
+        The model under audit.
     training : TrainingData or None
+        The training rows as `X` and `y`, if `audit` was given them.
+    index : Index
+        The index labels of X as it was given.
+    raw : DataFrame
+        `X`, with the columns of `X_raw` added or put in their place.
+    weights : array
+        The weight of each row.
+    reference, metrics, gap_metric, tolerance, min_ratio, explainer, ledger, as_of
+        The arguments of `audit`, after they were checked.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import Check, audit
+    >>> from cfguard.auditing import AuditContext
+    >>> from cfguard.datasets import make_lending
+    >>> def look_around(context: AuditContext):
+    ...     (sex,) = context.attributes
+    ...     print(sex.labels, context.columns_of(sex), len(context.sample(50)))
+    ...     print([groups.name for groups in context.attributes_besides("late_payments")])
+    ...     print(context.rng("noise").normal(size=len(context.X)).shape)
+    ...     print(context.already(approvals), context.shared(approvals) > 0)
+    ...     print(len(context.require_training().X))
+    >>> def approvals(context):
+    ...     return int(context.accepted.sum())
+    >>> X, y = make_lending(400)
+    >>> model = LogisticRegression().fit(X[["late_payments"]], y)
+    >>> options = {"sensitive_features": "sex", "favorable_label": 1}
+    >>> check = Check("look_around", "imbalanced_data", look_around)
+    >>> report = audit(model, X[:100], y[:100], **options, X_train=X, y_train=y, checks=[check])
+    ('female', 'male') [] 50
+    ['sex']
+    (100,)
+    None True
+    400
     """
 
     predictor: Predictor
@@ -109,33 +145,72 @@ class AuditContext:
         return list(dict.fromkeys(c for groups in self.attributes for c in self.columns_of(groups)))
 
     def columns_of(self, groups: Groups) -> list[Hashable]:
-        """Return the columns of X that hold an attribute: its own, its codes or its dummies."""
+        """Return the columns of X that hold an attribute: its own, its codes or its dummies.
+
+        Parameters
+        ----------
+        groups : Groups
+            One of `attributes`.
+        """
         return self.holding_columns[groups.name]
 
     def attributes_besides(self, column: Hashable) -> list[Groups]:
-        """Return the attributes, but for the one that this column holds."""
+        """Return the attributes, without the one that a column holds.
+
+        Parameters
+        ----------
+        column : column
+            A column of X.
+        """
         return [groups for groups in self.attributes if column not in self.columns_of(groups)]
 
     def rng(self, purpose: str) -> np.random.Generator:
-        """Return a generator whose draws don't depend on which other checks run."""
+        """Return a generator whose draws don't depend on which other checks run.
+
+        Parameters
+        ----------
+        purpose : str
+            Any name for the draws. The same name gives the same draws.
+        """
         return np.random.default_rng([self.predictor.seed, zlib.crc32(purpose.encode())])
 
     def sample(self, most: int, n_rows: int | None = None) -> np.ndarray:
-        """Return the positions of at most `most` random rows of X, or of `n_rows` rows."""
+        """Return the positions of a random sample of rows.
+
+        Parameters
+        ----------
+        most : int
+            The largest size of the sample.
+        n_rows : int, optional
+            How many rows there are to choose from. By default, those of X.
+        """
         n_rows = len(self.X) if n_rows is None else n_rows
         return self.rng("sample").choice(n_rows, min(most, n_rows), replace=False)
 
     def shared(self, compute: Callable[["AuditContext"], T]) -> T:
-        """Return `compute(self)`, computed once for all the checks that need it."""
+        """Return `compute(self)`, computed once for all the checks that need it.
+
+        Parameters
+        ----------
+        compute : callable
+            Takes this context. The function itself is the key under which its result is kept.
+        """
         if compute not in self._shared:
             self._shared[compute] = compute(self)
         return self._shared[compute]
 
     def already(self, compute: Callable[["AuditContext"], T]) -> T | None:
-        """Return what `shared` has computed, or None if no check has asked for it."""
+        """Return what `shared` has computed, or None if no check has asked for it.
+
+        Parameters
+        ----------
+        compute : callable
+            The function that was given to `shared`.
+        """
         return self._shared.get(compute)
 
     def require_training(self) -> TrainingData:
+        """Return `training`, or raise `NotAssessed` if the audit was given no training data."""
         if self.training is None:
             raise NotAssessed("It refits models, so it needs X_train and y_train.")
         return self.training

@@ -37,7 +37,6 @@ class Explanation:
 
     Attributes
     ----------
-    approved : bool
     reasons : DataFrame
         Up to four rows, in the order of `RecourseClassifier.reasons`: `feature`, the applicant's
         `value`, and LIME's `weight`, by which it moves their score from 0 to 1 toward the decision.
@@ -48,6 +47,20 @@ class Explanation:
         What to change, if the applicant was refused and the model gives advice.
     statements : tuple of str
         Each reason in words.
+    approved : bool
+        Whether the model gives them the favorable outcome.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from cfguard import audit
+    >>> X, y = pd.DataFrame({"savings": [0, 10, 20, 30, 40, 50]}), [0, 0, 0, 1, 1, 1]
+    >>> model = LogisticRegression().fit(X, y)
+    >>> options = {"sensitive_features": list("ababab"), "favorable_label": 1}
+    >>> explanation = audit(model, X, y, **options, checks=["class_balance"]).explain(1)
+    >>> explanation.approved, explanation.statements
+    (False, ('Savings: 10 (too low)',))
     """
 
     approved: bool
