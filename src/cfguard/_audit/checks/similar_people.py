@@ -36,8 +36,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     if unread:
         yield Finding(
             "info",
-            f"The model doesn't read {' or '.join(unread)}, so people who differ only in that are "
-            "treated alike. Any gap comes through the other columns.",
+            f"No input of the model was found to hold {' or '.join(unread)}. A gap then comes "
+            "through the other columns, and vanishes where those are equal, so none is estimated.",
         )
     title = "Each group's approvals, less those of similar people in the control group"
     yield contrasts.exhibit("similar_people", title, table)
