@@ -8,6 +8,8 @@ from cfguard._constraints.constraints import Constraints
 from cfguard._seeds import RandomState, as_generator
 from cfguard._validation import as_share
 
+__all__ = ["LENDING_CONSTRAINTS", "make_lending"]
+
 LENDING_CONSTRAINTS = Constraints(
     immutable=["age", "sex", "region", "late_payments", "housing"],
     increase_only=["income", "savings", "years_employed"],

@@ -69,6 +69,7 @@ def test_durable_advice_survives_refits_as_stated(wrap):
     assert survival(advice.counterfactuals) >= 0.9
     assert advice.durability.mean() == pytest.approx(survival(advice.counterfactuals), abs=0.05)
     assert "survives" in repr(advice)
+    assert "survives 100%" not in repr(advice)
 
 
 def test_durability_needs_a_share_and_a_fit(model):

@@ -323,7 +323,8 @@ class Advice:
             for number, (option, sentences) in enumerate(zip(self.options, by_option, strict=True)):
                 cost, durability = option.cost.iloc[row], option.durability.iloc[row]
                 label = "or" if number else printable(str(self.status.index[row]))
-                lasting = f", survives {durability:.0%} of retrains" if durability > 0 else ""
+                share = min(durability, 0.99)  # an estimate must not read as a guarantee
+                lasting = f", survives {share:.0%} of retrains" if durability > 0 else ""
                 if cost >= 0:
                     shown.append((label, f"{sentences[row]} (cost {cost:.3g}{lasting})"))
                 elif not number:
