@@ -83,7 +83,7 @@ def test_a_fit_that_is_quiet_on_the_bare_model_is_quiet_and_can_advise(name):
 
 
 def test_a_refit_that_lacks_a_level_leaves_the_model_its_advice():
-    table = pd.DataFrame({"a": np.linspace(0, 1, 1200), "branch": np.arange(1200).astype(str)})
+    table = pd.DataFrame({"a": np.linspace(0, 1, 1200), "branch": [f"b{n}" for n in range(1200)]})
     encode = make_column_transformer((OneHotEncoder(), ["branch"]), remainder="passthrough")
     model = RecourseClassifier(make_pipeline(encode, LogisticRegression()), favorable_label=True)
     assert model.fit(table, table["a"] > 0.5).explain(table[:5]).found.all()

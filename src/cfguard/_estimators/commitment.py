@@ -23,7 +23,7 @@ from cfguard._retraining.strategies import BUILT_IN, augment
 from cfguard._retraining.summary import report_on
 from cfguard._seeds import RandomState, as_seed
 from cfguard._tables.frames import as_frame
-from cfguard._tables.schema import Schema, schema_of
+from cfguard._tables.schema import Schema
 from cfguard._tables.transform_marks import transform_marks
 from cfguard._times import When
 from cfguard._types import Estimator, Label, PerRow, Table
@@ -143,7 +143,7 @@ class CommitmentClassifier(RecourseClassifier):
         strategy, goal, seed = self._strategy(), self._goal(), as_seed(self.random_state)
         training = self._checked_training(X, y, sample_weight, as_of, params)
         owed = None if self.ledger is None else as_ledger(self.ledger).in_force(as_of)
-        schema = schema_of(X)
+        schema = self._checked_schema(X)
         rows = self._rows_of(owed, X, schema) if owed else None
         model = plain = self._fit_plain(training, schema)
         if rows:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.frozen import FrozenEstimator
 
 from cfguard import _ledger
 from cfguard._applicant_wording import Wording, as_wording
@@ -16,6 +17,7 @@ from cfguard._commitments.column_map import ColumnMap, as_column_map
 from cfguard._commitments.matching import rows_for
 from cfguard._commitments.terms import Terms, as_terms
 from cfguard._constraints.constraints import Constraints
+from cfguard._constraints.numbers_as_text import require_stated_meaning
 from cfguard._constraints.overview import overview
 from cfguard._estimators.notices import Refusals
 from cfguard._estimators.wrapper import Wrapper
@@ -25,7 +27,7 @@ from cfguard._ledger.opening import LedgerLike
 from cfguard._ledger.requests import AdviceBatch, Applications, groups_frame, impersonal_levels
 from cfguard._ledger.subjects import Subjects
 from cfguard._models.fitting import Training
-from cfguard._models.model import Model
+from cfguard._models.model import Model, in_fitted_order
 from cfguard._models.repeatability import require_repeatable
 from cfguard._recourse.advice import Advice
 from cfguard._recourse.adviser import Adviser
@@ -35,7 +37,7 @@ from cfguard._recourse.reasons.reasoner import Reasoner
 from cfguard._recourse.reasons.reference import Reference
 from cfguard._seeds import RandomState, as_seed
 from cfguard._tables.frames import as_frame, per_row
-from cfguard._tables.schema import schema_of
+from cfguard._tables.schema import Schema, schema_of
 from cfguard._tables.transform_marks import transform_marks
 from cfguard._templates.letters import writer
 from cfguard._times import When, as_time
@@ -150,7 +152,7 @@ class RecourseClassifier(Wrapper):
         training = self._checked_training(X, y, sample_weight, as_of, params)
         if self.ledger is not None:
             as_ledger(self.ledger).head()  # a wrong address fails now, not after a long fit
-        model = self._fit_plain(training, schema_of(X))
+        model = self._fit_plain(training, self._checked_schema(X))
         self._settle(model, model, training, as_seed(self.random_state))
         return self
 
@@ -161,6 +163,14 @@ class RecourseClassifier(Wrapper):
         self._durability()
         as_wording(self.wording)
         return self._training(X, y, sample_weight, params)
+
+    def _checked_schema(self, X: Any) -> Schema | None:
+        schema = schema_of(X)
+        if schema is not None and self.favorable_label is not None:  # or else it only predicts
+            is_frozen = isinstance(self.estimator, FrozenEstimator)
+            used = in_fitted_order(schema, self.estimator) if is_frozen else schema
+            require_stated_meaning(used, X, self.constraints)
+        return schema
 
     def _durability(self) -> Durability:
         if self.durability is None or self.durability == "auto":
