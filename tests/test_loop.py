@@ -30,12 +30,86 @@ def test_the_demo_keeps_the_promises_that_plain_retraining_breaks(capsys, tmp_pa
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_example_runs_on_a_real_csv(load, capsys, monkeypatch):
-    table = str(public_data.FOLDER / "german.csv")
-    monkeypatch.setattr(sys, "argv", ["loop", table, "--favorable", "1", "--immutable", "age"])
-    runpy.run_path(str(Path(__file__).parents[1] / "examples/loop.py"))
+@pytest.fixture
+def loop(monkeypatch):
+    def run(path, *options):
+        argv = ["loop", str(path), "--favorable", "1", "--immutable", "age", *options]
+        monkeypatch.setattr(sys, "argv", argv)
+        return runpy.run_path(str(Path(__file__).parents[1] / "examples/loop.py"))
+
+    return run
+
+
+def test_the_example_runs_on_a_real_csv(load, capsys, loop):
+    loop(public_data.FOLDER / "german.csv")
     output = capsys.readouterr().out
     assert promises_kept(output, "plain retraining") < promises_kept(output, "cfguard")
+
+
+def small_table():
+    X, y = make_lending(240)
+    return X[["age", "income"]].assign(
+        burden=(X["card_debt"] / X["income"]).round(3),
+        housing=X["housing"].astype(str).replace("rent", "loué"),
+        repaid=y,
+    )
+
+
+TABLE = small_table()
+CLEAN = TABLE.to_csv(index=False)
+COMMAS = TABLE.assign(income=TABLE["income"].map("{:,}".format)).to_csv(index=False)
+GERMAN = TABLE.assign(income=[f"{n:,}".replace(",", ".") for n in TABLE["income"]]).to_csv(
+    index=False, sep=";", decimal=","
+)
+UNTIDY = "\ufeff" + CLEAN.replace(",", " ; ").replace("\n", ";\r\n") + ";;;;;\r\n"
+
+
+@pytest.mark.parametrize(
+    ("saved", "options"),
+    [
+        (UNTIDY.encode(), []),
+        (COMMAS.encode(), ["--thousands", ","]),
+        (GERMAN.encode("cp1252"), ["--thousands", ".", "--decimal", ",", "--encoding", "cp1252"]),
+    ],
+    ids=["semicolons and padding", "thousands", "German"],
+)
+def test_the_example_reads_a_csv_as_people_save_it(loop, tmp_path, saved, options):
+    (tmp_path / "saved.csv").write_bytes(saved)
+    read = loop(tmp_path / "saved.csv", *options)["table"]
+    assert read.to_dict("list") == TABLE.to_dict("list")
+
+
+def test_the_example_keeps_the_zeros_of_codes(loop, tmp_path):
+    TABLE.assign(housing=["02134", "10001"] * 120).to_csv(tmp_path / "saved.csv", index=False)
+    read = loop(tmp_path / "saved.csv", "--codes", "housing")["table"]
+    assert set(read["housing"]) == {"02134", "10001"}
+
+
+def test_the_example_stops_where_nobody_gets_advice(loop, tmp_path, capsys):
+    TABLE[:90].to_csv(tmp_path / "saved.csv", index=False)
+    with pytest.raises(SystemExit, match="1"):
+        loop(tmp_path / "saved.csv")
+    assert "Nobody got advice" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        (COMMAS.encode(), r"'income' holds numbers as text, such as '\d+,\d00'.*--thousands"),
+        (GERMAN.encode(), r"'burden' holds numbers as text, such as '0,\d+'.*--decimal"),
+        (CLEAN.encode("cp1252"), "--encoding: 'utf-8' codec can't decode"),
+        (f"Loans,,,,\n{CLEAN}".encode(), r"columns \['Loans', .* first line must be the header"),
+        (f"{CLEAN}30,1000,0.1,own,\n".encode(), "last column every row's outcome"),
+        (CLEAN.splitlines()[0].encode(), "read as 0 rows"),
+        (b"", "must be a header and then rows"),
+    ],
+    ids=["thousands", "decimal comma", "encoding", "title", "no outcome", "no rows", "empty"],
+)
+def test_the_example_says_why_it_cannot_read_a_csv(loop, tmp_path, capsys, saved, message):
+    (tmp_path / "saved.csv").write_bytes(saved)
+    with pytest.raises(SystemExit, match="2"):
+        loop(tmp_path / "saved.csv")
+    assert re.search(message, capsys.readouterr().err, re.DOTALL)
 
 
 def test_heavy_libraries_are_imported_on_first_use():
