@@ -198,6 +198,12 @@ def test_the_checks_that_chance_can_trip_share_one_error_rate(fair, run):
     assert alphas == [0.05, 0.05 / 4]
 
 
+def test_a_row_without_advice_is_not_counted_at_an_outliers_cost():
+    cost = pd.Series([*[1.0] * 19, 50_000, np.nan])
+    means = mean_costs(cost, np.array([0] * 20 + [1]), np.ones(21))
+    assert means.to_dict() == pytest.approx({0: 29 / 20, 1: 10})
+
+
 def test_a_group_left_without_advice_is_never_the_cheaper_one():
     cost = pd.Series([0.1, np.nan, np.nan, 0.2, 0.8, np.nan])
     means = mean_costs(cost, np.array([0, 0, 0, 1, 1, 2]), np.array([1, 1, 1, 1, 1, 0]))

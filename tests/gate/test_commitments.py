@@ -113,6 +113,18 @@ def test_the_cost_gap_is_that_of_the_advice(model):
         assert_recourse(model, APPLICANTS, sensitive_features="sex", max_cost_gap=gap / 2)
 
 
+def test_one_wild_value_does_not_decide_the_cost_of_advice(model):
+    def figures(debt):
+        people = APPLICANTS.assign(card_debt=np.r_[debt, APPLICANTS["card_debt"][1:]])
+        assert model.explain(people[:1]).cost.iloc[0] > 50
+        return assert_recourse(model, people, sensitive_features="sex").figures
+
+    wild, wilder = figures(10**6), figures(10**9)
+    assert wild["cost_gap"] == pytest.approx(wilder["cost_gap"])
+    assert wild["mean_cost"] == pytest.approx(wilder["mean_cost"])
+    assert wild["mean_cost"] < 1.5 * model.explain(APPLICANTS).cost.mean()
+
+
 def test_no_advice_is_a_failure_and_no_refusal_is_empty(model):
     stuck = lender(Constraints(immutable=list(X))).fit(X, y)
     with pytest.raises(GateFailure, match=r"(?s)in 'female' \(0 of.*undefined \(NaN\)"):

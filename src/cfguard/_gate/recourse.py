@@ -13,7 +13,7 @@ from cfguard._gate.gauges import FoldGauge, Gauge, Whom
 from cfguard._gate.holdout import Holdout
 from cfguard._gate.watch import Watch
 from cfguard._models.model import Model
-from cfguard._stats.advice_cost import mean_costs
+from cfguard._stats.advice_cost import capped, mean_costs
 from cfguard._stats.folds import FoldedRows, folded_mean
 from cfguard._stats.rates import divide
 from cfguard._tables.frames import as_frame
@@ -49,7 +49,7 @@ def measure_recourse(
     weights = read_weights(sample_weight, frame.index)
     advice = Model.of(model, X).explain(X)
     refused = (advice.status != "already_favorable").to_numpy() & (weights > 0)
-    cost, found = advice.cost, advice.found & refused
+    cost, found = capped(advice.cost), advice.found & refused
 
     holdout = Holdout.of(frame, None, weights, groups)
     everyone = FoldedRows(np.zeros_like(holdout.folds), holdout.folds, weights)
