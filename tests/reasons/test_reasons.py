@@ -300,6 +300,8 @@ def test_a_group_is_one_reason_and_decides_as_one():
     assert first["text"].tolist() == ["History (late a: 1.5; late b: 1.5)"] * 2
     assert first[["code", "decisive"]].to_numpy().tolist() == [["H", True], ["H", False]]
     assert first["value"].iloc[0] == {"late_a": 1.5, "late_b": 1.5}
+    backwards = model.reasons(person, wording=Wording(groups={"history": ["late_b", "late_a"]}))
+    assert backwards["text"].iloc[0] == "History (late b: 1.5; late a: 1.5)"
 
 
 def only_with_one_dummy(rows):

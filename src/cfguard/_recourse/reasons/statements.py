@@ -61,7 +61,9 @@ class Statements:
             value, words = self._level(own)
         else:
             value = {name: as_python(each) for name, each in own.items()}
-            details = (f"{self.wording.label(n)}: {self._words(n, v)}" for n, v in own.items())
+            listed = [name for name in self.wording.groups.get(factor.name, ()) if name in own]
+            in_order = dict.fromkeys([*listed, *own])
+            details = (f"{self.wording.label(n)}: {self._words(n, own[n])}" for n in in_order)
             words = "; ".join(details)
 
         code = _pick(self.wording.codes.get(factor.name), kind, is_general=True)
