@@ -413,7 +413,8 @@ def test_a_retyped_file_is_judged_as_the_clean_one(file_ledger, column, transpor
     firm = Constraints(immutable=["age", "city", "extra"], tolerance={"extra": 0})
     told = lender(file_ledger, X=X, constraints=firm).issue(X[:6], subject_ids=range(6))
     back = told.counterfactuals.assign(extra=column[[0, 1, 2, 4, 5, 3]].array)
-    got = lender(file_ledger, 70, X=X).decide(TRANSPORTS[transport](back), subject_ids=range(6))
+    stricter = lender(file_ledger, 70, X=X, constraints=firm)
+    got = stricter.decide(TRANSPORTS[transport](back), subject_ids=range(6))
     unchanged = back["extra"].astype(str).fillna("") == X["extra"][:6].astype(str).fillna("")
     assert got["reason"].tolist() == np.where(unchanged, "override", "drifted").tolist()
 
