@@ -96,6 +96,8 @@ def check_a_month_and_a_retrain(project):
     before, after = advice.applicants[advice.found], advice.counterfactuals
     assert set(advice.to_frame()["feature"]) <= {"utilization", "debt_payments", "income"}
     assert not (after["income"] > 1.1 * before["income"] + 1e-6).any()
+    coded = before["utilization"] == 0.9999999
+    assert after["utilization"][coded].equals(before["utilization"][coded])
     assert after["income"].isna().equals(before["income"].isna())
 
     retrained = project.run("train.py", 2)["model"]

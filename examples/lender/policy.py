@@ -11,7 +11,8 @@ from applications import REPAID
 from cfguard import CommitmentClassifier, Constraints, Wording
 
 LATE = ["late30", "late60", "late90"]
-CODES = [96, 98]
+# Values that are no amounts. Nearly everyone without a credit line has 0.9999999 on file.
+CODES = {"utilization": [0.9999999], **{name: [96, 98] for name in LATE}}
 # 1 where more of it may only raise the risk, -1 where it may only lower it, and 0 for either.
 RISK = {
     "utilization": 1,
@@ -26,7 +27,7 @@ RISK = {
 CONSTRAINTS = Constraints(
     immutable=["age", "dependents", "open_lines", "mortgages", *LATE],
     better={"utilization": "lower", "debt_payments": "lower", "income": "higher"},
-    special=dict.fromkeys(LATE, CODES),
+    special=CODES,
     max_move={"income": "10%", "debt_payments": "30%"},
     steps={"utilization": 0.01, "debt_payments": 10, "income": 50},
 )
@@ -44,7 +45,7 @@ WORDING = Wording(
     units={"utilization": "{:,.0%}", "debt_payments": "${:,.0f}", "income": "${:,.0f}"},
     # Otherwise one code gives three reasons, and a thin file reads "Mortgages: 0 (too low)".
     groups={"payment history": LATE, "mix of accounts": ["open_lines", "mortgages"]},
-    levels={name: dict.fromkeys(CODES, "no count on file") for name in LATE},
+    levels={name: dict.fromkeys(codes, "not on file") for name, codes in CODES.items()},
     outcome="approve your loan",
     closing="To ask about this decision, call the number on your application.",
 )
