@@ -61,7 +61,7 @@ class Statements:
             value, words = self._level(own)
         else:
             value = {name: as_python(each) for name, each in own.items()}
-            listed = [name for name in self.wording.groups.get(factor.name, ()) if name in own]
+            listed = [n for n in self.wording.groups.get(str(factor.name), ()) if n in own]
             in_order = dict.fromkeys([*listed, *own])
             details = (f"{self.wording.label(n)}: {self._words(n, own[n])}" for n in in_order)
             words = "; ".join(details)
