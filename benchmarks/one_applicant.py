@@ -30,7 +30,7 @@ TABLES = {
 }
 MODELS = ("lr", "rf", "hgb", "xgboost", "lightgbm")
 FORMS = ("plain", "ratio step", "relations")
-N_TRAINING, N_ALONE, N_IN_BATCH = 10_000, 30, 300
+N_TRAINING, N_ALONE, N_IN_BATCH = 10_000, 20, 200
 
 
 def with_ratio(X, above, below):
@@ -84,13 +84,15 @@ def measured(name, kind, form):
     with tempfile.TemporaryDirectory() as folder:
         model, refused = prepared(name, kind, form, Ledger.create(Path(folder) / "ledger.db"))
         advice = model.explain(refused)
-        times = pd.DataFrame(calls_for(model, refused.iloc[[k]]) for k in range(N_ALONE + 1))
-        times = times[1:].mean()  # the first call reads the model
+        calls_for(model, refused[-1:])  # the first call of each kind reads the model
+        each = pd.DataFrame(calls_for(model, refused.iloc[[k]]) for k in range(N_ALONE))
+        times = each.mean()
         batch = milliseconds(model.explain, refused) / len(refused)
     return {
         "predict, ms": times["predict"],
         **(times[["explain", "reasons", "issue"]] / times["predict"]),
         "decide, ms over 2 calls": times["decide"] - 2 * times["predict"],
+        "explain, median": (each["explain"] / each["predict"]).median(),
         "batch, ms a row": batch,
         "found": advice.found.mean(),
         "cost": np.nanmean(advice.cost),

@@ -135,6 +135,11 @@ class RunJudge:
         silent -= {owner_of(key) for key in self.checks}
         if silent and not option.cfguard_update:
             problems.append(f"{_list(sorted(silent), 'test')} took cfguard_gate and made no check.")
+        if (stale := self._unvisited()[0]) and not option.cfguard_update:
+            problems.append(
+                f"The baseline has {_list(stale, 'check')} that no test makes any more. If that is "
+                "intended, `pytest --cfguard-update` removes them."
+            )
         if omissions and option.cfguard_strict:
             problems.append("Under --cfguard-strict, the whole gate must run.")
         exit_code = int(exitstatus) or int(bool(failed or problems))
@@ -166,11 +171,6 @@ class RunJudge:
 
     def _notes(self, checks: list[CheckResult]) -> list[str]:
         notes = []
-        if (stale := self._unvisited()[0]) and not self.config.option.cfguard_update:
-            notes.append(
-                f"Stale in the baseline, since no test makes them now: {_list(stale, 'check')}. "
-                "`pytest --cfguard-update` removes them."
-            )
         if additions := dict.fromkeys(each for check in checks for each in check.additions):
             notes.append(
                 f"Not compared, since the baseline lacks them: {'; '.join(additions)}. "

@@ -87,6 +87,16 @@ def test_one_changed_decision_is_an_error_unless_the_attribute_is_permitted():
     assert audited(X, Rule(), "direct_use").problems.empty
 
 
+def test_direct_use_harms_the_control_group_where_it_favors_another():
+    X = people(A=(2000, 0.5), B=(2000, 0.5))
+    model = Rule(lambda X: X["x"] - 0.6 * (X["race"] == "B"))
+    harmed = [
+        audited(X, model, "direct_use", control_groups={"race": control}).problems["people"].item()
+        for control in "AB"
+    ]
+    assert harmed[0] == harmed[1] > 0
+
+
 def test_dummies_of_the_attribute_are_the_attribute():
     X = people(A=(500, 0.5), B=(500, 0.5), C=(500, 0.5))
     dummies = pd.get_dummies(X, dtype=int)

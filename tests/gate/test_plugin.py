@@ -180,7 +180,7 @@ def test_a_partial_run_is_inconclusive(released, selection):
     assert run_gate(released, "--cfguard-strict", *selection).code == 1
 
 
-def test_stale_entries_are_pointed_out_and_an_update_removes_them(released):
+def test_checks_that_have_gone_fail_the_gate_until_an_update_removes_them(released):
     write_tests(released, ONE_CHECK + ONE_CHECK.replace("test_fair", "test_renamed"))
     write_tests(released, ONE_CHECK, "test_deleted")
     run_gate(released, "--cfguard-update")
@@ -190,10 +190,11 @@ def test_stale_entries_are_pointed_out_and_an_update_removes_them(released):
     write_tests(released, ONE_CHECK)
     (released.path / "test_deleted.py").unlink()
     run = run_gate(released)
-    assert run.report["verdict"] == "pass"
-    assert "no test makes them now: 2 checks" in run.text
+    assert (run.code, run.report["verdict"]) == (1, "fail")
+    assert "The baseline has 2 checks" in run.text
     run_gate(released, "--cfguard-update")
     assert list(json.loads(baseline(released))["entries"]) == [KEY]
+    assert run_gate(released).code == 0
 
 
 def test_logs_hold_no_applicants_values_unless_asked(project):

@@ -50,7 +50,7 @@ class Constraints:
     ordinal : dict of column to list of levels
         Categories that have an order, with the lowest level first.
     categorical : list of columns
-        Numeric columns whose values are codes, not amounts.
+        Columns whose values are codes, not amounts: numbers, or text that holds only numbers.
     one_hot : list of lists of columns
         Dummies that together encode one category.
     relations : list of Linked, Ratio, Derived or AtMost

@@ -229,9 +229,10 @@ class CommitmentClassifier(RecourseClassifier):
 
     def _shortfall(self, report: RetrainReport) -> str:
         cause = report.stopped_by
+        broken = f"breaks {len(report.broken):,} of" if len(report.broken) else "honors all"
         return (
-            f"The retrained model breaks {len(report.broken):,} of {report.n_commitments:,} open "
-            f"commitments, and refuses {1 - report.region_rate:.1%} of likely returns, because "
+            f"The retrained model {broken} {report.n_commitments:,} open commitments, "
+            f"and refuses {1 - report.region_rate:.1%} of likely returns, because "
             f"{cause}={report.strategy if cause == 'strategy' else getattr(self, cause)} stopped "
             f"it short of target_honor_rate={self.target_honor_rate}. decide() still keeps those "
             "promises. retrain_report_.budgets shows what keeping them in the model would take."

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cfguard._commitments.honoring import GroupBy, HonorRates, grouped
-from cfguard._tables.groups import Bands
+from cfguard._tables.groups import FEWEST_SHOWN, Bands
 from cfguard._tables.plain_state import PlainState
 from cfguard._wording import count, printable, shorten
 
@@ -242,8 +242,8 @@ class RetrainReport(HonorRates, PlainState):
         if not self.n_commitments:
             return []
         figures = self.to_frame()
-        overall = _percent(figures).assign(change=figures["change"].map("{:+.1%}".format))
-        overall.loc[_SCORES] = figures.loc[_SCORES].map("{:.4f}".format)
+        overall = _percent(figures).assign(change=figures["change"].map("{:+z.1%}".format))
+        overall.loc[_SCORES] = figures.loc[_SCORES].map("{:z.4f}".format)
         budgets = _percent(self.budgets.drop(columns=["approval_rate", "accuracy"]))
         tables = [
             ("Against the plain fit", overall),
@@ -281,6 +281,8 @@ class RetrainReport(HonorRates, PlainState):
 
 
 def _listed(groups: pd.DataFrame) -> pd.DataFrame:
+    is_sizable = groups["n"] >= FEWEST_SHOWN
+    groups = groups[is_sizable] if is_sizable.any() else groups
     largest = groups.nlargest(_SHOWN, "n") if len(groups) > _SHOWN else groups
     return _percent(largest.rename(index=printable)).rename_axis(None)
 

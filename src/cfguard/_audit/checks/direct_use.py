@@ -90,6 +90,9 @@ def _changed_decisions(
     if len(stated) > 1 and not among_stated.any():
         unstated = listing(label for label in groups.labels if label not in stated)
         source = f" All of that comes from {unstated}: swapping the stated groups changes none."
+    # Harm counts from the group that the model favors, which need not be the control.
+    shifts = table["value"].fillna(0)
+    best = shifts[table["group"].isin(stated)].to_numpy().max(initial=0)
     return Finding(
         "info" if is_permitted else "error",
         f"The model uses {name} directly{', as is permitted' * is_permitted}. With another value "
@@ -106,7 +109,7 @@ def _changed_decisions(
         value=row.value,
         low=row.low,
         high=row.high,
-        people=float(-others["value"].clip(upper=0) @ others["n"]),
+        people=float((best - shifts).clip(lower=0) @ table["n"]),
     )
 
 
