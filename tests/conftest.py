@@ -1,6 +1,7 @@
 import functools
 import os
 
+import numba
 import pytest
 from hypothesis import settings
 
@@ -19,8 +20,14 @@ def load():
     return functools.cache(public_data.load)
 
 
+@pytest.fixture(scope="session")
+def loaded_numba():
+    """pytester forgets the modules that a test imports, and numba's can't be imported twice."""
+    numba.njit(lambda: 0)()  # the first compilation imports the rest of them
+
+
 @pytest.fixture
-def pytester(pytester, monkeypatch):
+def pytester(loaded_numba, pytester, monkeypatch):
     """Write no bytecode, which goes stale if a file changes within a second and keeps its size."""
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")

@@ -198,7 +198,7 @@ ZOO = {
     "forest with a rare level": Case(lambda: encoded(forest()), with_a_rare_level, path="trees"),
     "forest at a threshold": Case(forest, threshold=0.75, path="trees"),
     "neighbors": Case(lambda: make_pipeline(StandardScaler(), KNeighborsClassifier(15))),
-    "ratio step": Case(lambda: after(add_burden, logistic())),
+    "ratio step": Case(lambda: after(add_burden, logistic()), path="linear"),
     "step that edits in place": Case(lambda: after(log_income_in_place, logistic()), path="linear"),
     "step that reads ordered levels": Case(
         lambda: after(rank_levels, logistic()), with_categories, path="linear"

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -62,7 +61,9 @@ def test_version_1_is_still_understood():
 def test_version_1_says_what_an_update_would_add_and_the_update_keeps_its_anchor(
     project, monkeypatch
 ):
-    shutil.copy(VERSION_1, project.path / "cfguard-baseline.json")
+    document = json.loads(VERSION_1.read_text())
+    del document["entries"]["rubric"]  # a check that this project doesn't make
+    (project.path / "cfguard-baseline.json").write_text(json.dumps(document))
     project.makepyprojecttoml(
         '[tool.cfguard]\ncandidate = "release:load"\nledger = "ledger.db"\n'
         'favorable_label = 1\nsensitive_features = "group"'

@@ -65,7 +65,8 @@ def test_values_come_back_exactly_and_export_as_strict_json(ledger, tmp_path):
 
 def test_such_values_are_recognized_on_return(file_ledger):
     promise(file_ledger, ODD, after := ODD.assign(income=5000.0))
-    model = lender(file_ledger, 9000, X=ODD, column="income", constraints=None)
+    codes = Constraints(categorical=["mixed"])
+    model = lender(file_ledger, 9000, X=ODD, column="income", constraints=codes)
     for _ in range(2):
         got = model.decide(after, subject_ids=[0, 1], as_of=day(1))
         assert got["reason"].tolist() == ["override", "override"]

@@ -1,6 +1,7 @@
 """Linear models, networks and tree ensembles are edited, and stay ordinary models of their kind."""
 
 import pickle
+import pickletools
 
 import lightgbm
 import numpy as np
@@ -76,7 +77,11 @@ def scaled(classifier):
 @pytest.mark.filterwarnings("error::UserWarning:sklearn.utils.validation")
 def test_the_edit_needs_no_cfguard_and_leaves_the_plain_fit_alone(estimator, retrain):
     model = retrain(estimator)
-    assert b"cfguard" not in pickle.dumps(model.estimator_)
+    # Only the text counts, since the padding in a tree's nodes holds whatever was in memory.
+    arguments = [each for _, each, _ in pickletools.genops(pickle.dumps(model.estimator_))]
+    names = " ".join(each for each in arguments if isinstance(each, str))
+    assert "sklearn" in names
+    assert "cfguard" not in names
     assert repr(model.estimator_) == repr(estimator)
     plain = clone(estimator).fit(X, y).predict_proba(PEOPLE)
     np.testing.assert_array_equal(model.plain_estimator_.predict_proba(PEOPLE), plain)
