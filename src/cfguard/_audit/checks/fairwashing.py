@@ -22,7 +22,9 @@ def run(context: AuditContext) -> Iterator[Finding]:
     table = context.shared(gaps_among_similar)
     found = contrasts.confirmed(table, context.alpha, context.tolerance, sign=-1)
     for groups in inputs:
-        for row in found[found["attribute"] == groups.name].head(1).itertuples():
+        # One group is named, so it is the one in which the hidden gap harms the most people.
+        gaps = found[found["attribute"] == groups.name].itertuples()
+        for row in sorted(gaps, key=contrasts.shortfall)[-1:]:
             people, own = context.shared(explained), context.columns_of(groups)
             important = {*own, *other_columns(context, groups).index}
             columns = [column for column in context.X if column in important]
