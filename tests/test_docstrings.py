@@ -33,8 +33,7 @@ def public_callables():
         for name, member in inspect.getmembers(owner, inspect.isroutine):
             method = inspect.unwrap(getattr(member, "__func__", member))
             is_ours = (getattr(method, "__module__", None) or "").startswith("cfguard")
-            is_hidden = name[0] == "_" or ":meta private:" in (method.__doc__ or "")
-            if is_ours and not is_hidden and inspect.isfunction(method):
+            if is_ours and name[0] != "_" and inspect.isfunction(method):
                 found.setdefault(method, []).append(owner)
     return found
 

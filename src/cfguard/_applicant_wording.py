@@ -147,7 +147,7 @@ class Wording:
         """
         if not _is_amount(value) or self._name_of(column, value) is not None:
             return self.exactly(column, value)
-        exact, chosen = _decimal(value), self.decimals(column)
+        exact, chosen = _decimal(value), self._decimals(column)
         usual = 2 if abs(exact) >= 10 else 3 - exact.adjusted()
         room = abs(_decimal(target) - exact) / 2 if _is_amount(target) else Decimal("inf")
         for decimals in range(usual if chosen is None else chosen, _decimals_in(exact)):
@@ -171,29 +171,20 @@ class Wording:
         start, goal = self.roughly(column, before, after), self.exactly(column, after)
         return f"{verb_for(before, after)} {self.label(column)} from {start} to {goal}"
 
-    def dummy(self, column: Hashable | None, dummies: Sequence[Hashable]) -> str:
-        """Return the words for the level that one of a category's dummies stands for, or none.
-
-        :meta private:
-        """
+    def _dummy(self, column: Hashable | None, dummies: Sequence[Hashable]) -> str:
+        """Return the words for the level that one of a category's dummies stands for, or none."""
         if column is None:
             return "other"
         if column in self.labels:
             return self.label(column)
         return column_in_words(str(column).removeprefix(stem_of(dummies)))
 
-    def special(self, column: Hashable, code: Any) -> str:
-        """Return the words for a code that stands in a column of amounts.
-
-        :meta private:
-        """
+    def _special(self, column: Hashable, code: Any) -> str:
+        """Return the words for a code that stands in a column of amounts."""
         return self._name_of(column, code) or f"no amount on record, only the code {float(code):g}"
 
-    def decimals(self, column: Hashable) -> int | None:
-        """Return how many decimals of a value the column's pattern shows, if it says.
-
-        :meta private:
-        """
+    def _decimals(self, column: Hashable) -> int | None:
+        """Return how many decimals of a value the column's pattern shows, if it says."""
         form = _FIELD.search(self.units.get(column, ""))
         return _decimals(form) if form else None
 

@@ -90,7 +90,7 @@ def test_an_outsider_can_recompute_the_lottery(file_ledger):
 
 
 def test_commitments_issued_one_at_a_time_have_the_promised_chance():
-    tickets = np.array([Lottery(1).draw(np.array([n]), None)[0] for n in range(1, 3001)])
+    tickets = np.array([Lottery(1)._draw(np.array([n]), None)[0] for n in range(1, 3001)])
     assert (tickets < 0.7).mean() == pytest.approx(0.7, abs=0.025)
 
 

@@ -90,7 +90,19 @@ class Alternative(ClassifierMixin, BaseEstimator):
     def fit(self, X: Table, y: Any, **params: Any) -> NoReturn:
         """Refuse, since a plain fit would undo what made this model less discriminatory.
 
-        :meta private:
+        Parameters
+        ----------
+        X, y, params
+            Ignored.
+
+        Examples
+        --------
+        For advice, wrap it so that it is not refitted:
+
+        >>> from sklearn.frozen import FrozenEstimator
+        >>> from cfguard import RecourseClassifier
+        >>> def with_advice(alternative, X, y):
+        ...     return RecourseClassifier(FrozenEstimator(alternative), favorable_label=1).fit(X, y)
         """
         raise TypeError(
             "An Alternative comes fitted. Wrap it in a FrozenEstimator, or audit a model that was "

@@ -44,8 +44,7 @@ class Lottery:
     def __post_init__(self) -> None:
         object.__setattr__(self, "seed", _as_seed(self.seed))
 
-    def draw(self, ids: np.ndarray, asked: pd.DataFrame) -> np.ndarray:
-        """:meta private:"""
+    def _draw(self, ids: np.ndarray, asked: pd.DataFrame) -> np.ndarray:
         return _lottery(self.seed, ids)
 
 
@@ -79,21 +78,17 @@ class ShareByKind:
         object.__setattr__(self, "shares", FrozenDict(shares))
         object.__setattr__(self, "seed", _as_seed(self.seed))
 
-    def caps(self, asked: pd.DataFrame) -> np.ndarray:
-        """Return the most that is promised for each piece of advice.
-
-        :meta private:
-        """
+    def _caps(self, asked: pd.DataFrame) -> np.ndarray:
+        """Return the most that is promised for each piece of advice."""
         require_columns(self.shares, asked.columns, "ShareByKind")
         shares = np.array([self.shares.get(name, 1.0) for name in asked.columns])
         return np.where(asked.to_numpy(), shares, 1.0).min(axis=1)
 
-    def draw(self, ids: np.ndarray, asked: pd.DataFrame) -> np.ndarray:
-        """:meta private:"""
+    def _draw(self, ids: np.ndarray, asked: pd.DataFrame) -> np.ndarray:
         tickets = np.empty(len(ids))
         for rows in pd.Series(ids).groupby(advice_kinds(asked)).indices.values():
             tickets[rows] = _lottery(self.seed, ids[rows])
-        return np.where(tickets < self.caps(asked), tickets, NEVER_OWED)
+        return np.where(tickets < self._caps(asked), tickets, NEVER_OWED)
 
 
 @dataclass(frozen=True)
@@ -120,14 +115,23 @@ class ByCertainty:
         if self.threshold is not None:
             object.__setattr__(self, "threshold", as_share(self.threshold, "threshold"))
 
-    def draw(self, ids: np.ndarray, asked: pd.DataFrame) -> np.ndarray:
-        """:meta private:"""
+    def _draw(self, ids: np.ndarray, asked: pd.DataFrame) -> np.ndarray:
         return np.zeros(len(ids))
 
     def rank(self, ids: np.ndarray, certainty: np.ndarray) -> np.ndarray:
         """Give tickets from the most certain down. Ties go to the earlier commitment.
 
-        :meta private:
+        Parameters
+        ----------
+        ids, certainty : arrays
+            The commitments' IDs, and the model's score for each.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from cfguard import ByCertainty
+        >>> ByCertainty().rank(np.array([1, 2]), np.array([0.6, 0.9])).tolist()
+        [0.5, 0.0]
         """
         tickets = np.lexsort((ids, -certainty)).argsort() / len(ids)
         threshold = math.inf if self.threshold is None else self.threshold

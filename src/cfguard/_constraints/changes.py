@@ -106,7 +106,7 @@ class Changes:
         before, after = (related_values(rules, rows) for rows in (self.before, self.after))
         for relation in rules.constraints.relations:
             if isinstance(relation, AtMost):
-                yield f"relations: {relation.column}", ~relation.holds(before, after)
+                yield f"relations: {relation.column}", ~relation._holds(before, after)
         expected = compute_relations(rules, before, after | {n: before[n] for n in rules.computed})
         for name in rules.computed:
             wrong = ~np.isclose(after[name], expected[name], rtol=1e-6, atol=0, equal_nan=True)
@@ -163,7 +163,7 @@ def compute_relations(
     after = dict(after)
     for relation in rules.constraints.relations:
         if not isinstance(relation, AtMost):
-            name, values = relation.column, relation.apply(before, after)
+            name, values = relation.column, relation._apply(before, after)
             if rules.schema.columns[name].whole:
                 values = np.where(values == before[name], values, np.round(values))
             after[name] = np.where(np.isnan(before[name]), np.nan, values)

@@ -114,21 +114,21 @@ class Constraints:
         shown = (f"{k}={v!r}" for k, v in given if v or (k == "special" and v is not None))
         return f"Constraints({', '.join(shown)})"
 
-    def better_of(self, column: Hashable) -> Better | None:
-        """:meta private:"""
+    def _better_of(self, column: Hashable) -> Better | None:
         return self.better if isinstance(self.better, str) else self.better.get(column)
 
-    def special_of(self, column: Hashable) -> Sequence[float] | None:
-        """Return a column's declared codes, or None if they are to be found in the data.
-
-        :meta private:
-        """
+    def _special_of(self, column: Hashable) -> Sequence[float] | None:
+        """Return a column's declared codes, or None if they are to be found in the data."""
         return self.special.get(column) if isinstance(self.special, Mapping) else self.special
 
     def named_columns(self) -> dict[str, list[Hashable]]:
         """Return the columns that each option names.
 
-        :meta private:
+        Examples
+        --------
+        >>> from cfguard import Constraints
+        >>> Constraints(immutable=["age"]).named_columns()["immutable"]
+        ['age']
         """
         named = {name: list(getattr(self, name)) for name in (*_LISTS, *_DICTS)}
         for option in ("better", "special"):

@@ -45,7 +45,7 @@ class Kinds:
         named = constraints.named_columns()
         for option, names in named.items():
             require_columns(names, schema.columns, f"Constraints({option}=...)")
-        named["better"] = [n for n in named["better"] if constraints.better_of(n) != "either"]
+        named["better"] = [n for n in named["better"] if constraints._better_of(n) != "either"]
         drifting = [name for name, amount in constraints.tolerance.items() if 0 < amount < math.inf]
         named["tolerance"] = drifting
         as_amounts = named.keys() - {"costs", "immutable"}
@@ -127,7 +127,7 @@ class Kinds:
         constraints, orders = self.constraints, {}
         directed = {*constraints.increase_only, *constraints.decrease_only, *constraints.max_move}
         for name, column in self.schema.columns.items():
-            if name not in directed and constraints.better_of(name) in (None, "either"):
+            if name not in directed and constraints._better_of(name) in (None, "either"):
                 continue
             if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
                 orders[name] = tuple(column.dtype.categories.tolist())
@@ -155,7 +155,7 @@ class Kinds:
 
     def declared_codes(self, name: Hashable) -> Sequence[float] | None:
         """Return the codes given for a column as its dtype holds them, or None if none are."""
-        codes, dtype = self.constraints.special_of(name), self.schema.columns[name].dtype
+        codes, dtype = self.constraints._special_of(name), self.schema.columns[name].dtype
         if codes is None or not pd.api.types.is_float_dtype(dtype):
             return codes
         return tuple(np.array(codes, getattr(dtype, "numpy_dtype", dtype)).tolist())

@@ -43,8 +43,7 @@ class Linked:
     def inputs(self) -> tuple[Hashable, ...]:
         return (self.follows,)
 
-    def apply(self, before: Values, after: Values) -> np.ndarray:
-        """:meta private:"""
+    def _apply(self, before: Values, after: Values) -> np.ndarray:
         rise = np.nan_to_num(after[self.follows] - before[self.follows]).clip(min=0)
         return after[self.column] + self.per_unit * rise
 
@@ -79,8 +78,7 @@ class Derived:
         inputs = (self.inputs,) if isinstance(self.inputs, str) else tuple(self.inputs)
         object.__setattr__(self, "inputs", inputs)
 
-    def apply(self, before: Values, after: Values) -> np.ndarray:
-        """:meta private:"""
+    def _apply(self, before: Values, after: Values) -> np.ndarray:
         moved = np.any([np.abs(after[name] - before[name]) > 0 for name in self.inputs], axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
             computed = self.function(*(after[name] for name in self.inputs))
@@ -115,10 +113,9 @@ class Ratio:
     def inputs(self) -> tuple[Hashable, ...]:
         return (self.numerator, self.denominator)
 
-    def apply(self, before: Values, after: Values) -> np.ndarray:
-        """:meta private:"""
+    def _apply(self, before: Values, after: Values) -> np.ndarray:
         ratio = Derived(self.column, self.inputs, lambda above, below: self.scale * above / below)
-        return ratio.apply(before, after)
+        return ratio._apply(before, after)
 
 
 @dataclass(frozen=True)
@@ -150,8 +147,7 @@ class AtMost:
     def inputs(self) -> tuple[Hashable, ...]:
         return (self.limit,)
 
-    def holds(self, before: Values, after: Values) -> np.ndarray:
-        """:meta private:"""
+    def _holds(self, before: Values, after: Values) -> np.ndarray:
         moved = np.any(
             [np.abs(after[n] - before[n]) > 0 for n in (self.column, self.limit)], axis=0
         )

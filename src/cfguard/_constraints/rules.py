@@ -41,8 +41,8 @@ class Rules(Kinds):
     def unrestricted(self) -> "Rules":
         """Keep only what the user said: any direction, value or level that fit saw will do."""
         given, names = self.constraints, self.schema.columns
-        ways = {name: given.better_of(name) or "either" for name in names}
-        codes = {name: given.special_of(name) or () for name in names if self.is_amount(name)}
+        ways = {name: given._better_of(name) or "either" for name in names}
+        codes = {name: given._special_of(name) or () for name in names if self.is_amount(name)}
         return replace(self, constraints=replace(given, better=ways, special=codes))
 
     @cached_property
@@ -50,8 +50,8 @@ class Rules(Kinds):
         """Whether a learned direction or code forbids anything that the user allows."""
         given = self.constraints
         return any(
-            not given.better_of(name)
-            or (self.is_amount(name) and given.special_of(name) is None and self.special(name))
+            not given._better_of(name)
+            or (self.is_amount(name) and given._special_of(name) is None and self.special(name))
             for name in self.schema.columns
             if not self.is_frozen(name)
         )
@@ -73,7 +73,7 @@ class Rules(Kinds):
         For a category, 1 means that some levels are better than others.
         """
         group = self.groups.get(name, (name,))
-        given = next(filter(None, map(self.constraints.better_of, group)), None)
+        given = next(filter(None, map(self.constraints._better_of, group)), None)
         if given == "either" or (given and (self.is_amount(name) or name in self.orders)):
             return _WAYS[given]
         if name in self.groups:
@@ -83,7 +83,7 @@ class Rules(Kinds):
     def in_reserve(self, lever: Lever) -> bool:
         """Whether other columns may account for its trend, so that it is the last to be asked."""
         directed = [name for name in lever.columns if name in self.learned.directions]
-        is_given = any(map(self.constraints.better_of, lever.columns))
+        is_given = any(map(self.constraints._better_of, lever.columns))
         return not is_given and set(directed) <= set(self.learned.reserve)
 
     def spread(self, name: Hashable) -> Spread:

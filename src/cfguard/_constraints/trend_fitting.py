@@ -82,7 +82,7 @@ def fit_trend(
     slopes, reserve = _supported_slopes(fit, evidence, given)
     directions = _directions(fit, slopes, evidence.bar) | given
     fit = _straightened(_without_idle_terms(fit, keep=directions.keys() - reserve))
-    held = {n: way for n, way in directions.items() if kinds.constraints.better_of(n) != "either"}
+    held = {n: way for n, way in directions.items() if kinds.constraints._better_of(n) != "either"}
     trend = trend_of(fit.bases, _monotone(fit, held), offset)
     return TrendFit(trend, directions, reserve, fit.bases, linalg.inv(fit.hessian))
 
@@ -203,7 +203,7 @@ def _balanced_sample(favorable: np.ndarray, weights: np.ndarray) -> tuple[np.nda
 
 def _given_direction(kinds: Kinds, name: Hashable) -> int:
     is_ordered = kinds.is_amount(name) or name in kinds.orders
-    return is_ordered * {"higher": 1, "lower": -1}.get(kinds.constraints.better_of(name) or "", 0)
+    return is_ordered * {"higher": 1, "lower": -1}.get(kinds.constraints._better_of(name) or "", 0)
 
 
 class _Alone(NamedTuple):

@@ -42,7 +42,7 @@ class Refusals:
             reasons[row].append(reason)
         steps = None
         if self.advice is not None and self.advice.commitment_ids is None:
-            steps = self.advice.steps(wording)
+            steps = self.advice._steps(wording)
         shared = {
             "date": day_in_words(as_time(as_of)),
             "outcome": printable(wording.outcome),

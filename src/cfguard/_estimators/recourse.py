@@ -302,7 +302,7 @@ class RecourseClassifier(Wrapper):
             n_jobs=self.n_jobs,
             progress=progress,
         )
-        return advice.given_by(self.fingerprint_, self.wording)
+        return advice._given_by(self.fingerprint_, self.wording)
 
     def reasons(self, X: Table, n: int = 4, *, wording: Wording | None = None) -> pd.DataFrame:
         """Give the principal reasons for each refusal among the rows of X.

@@ -162,7 +162,7 @@ def _regions(before: pd.DataFrame, after: pd.DataFrame, constraints: Constraints
     rows = pd.concat([before, after], ignore_index=True)
     kinds = Kinds.resolve(Schema.learn(rows), constraints)
     # Each person is here twice or more, so a repeated value is no sign of a code.
-    codes = {n: kinds.constraints.special_of(n) or () for n in rows if kinds.is_amount(n)}
+    codes = {n: kinds.constraints._special_of(n) or () for n in rows if kinds.is_amount(n)}
     kinds = replace(kinds, constraints=replace(kinds.constraints, special=codes))
     rules = Rules.of(kinds, Learned.without_labels(kinds, rows))
     usual = coverage_of(rules)

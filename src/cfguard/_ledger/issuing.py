@@ -69,7 +69,7 @@ def _write(
     }
     tickets = np.zeros(len(ids))
     if not batch.terms.unconditional:
-        tickets = batch.terms.selection.draw(ids, batch.regions.asked.iloc[fresh])
+        tickets = batch.terms.selection._draw(ids, batch.regions.asked.iloc[fresh])
     size = layout.rows_per_chunk
     for start in range(0, len(fresh), size):
         rows = fresh[start : start + size]

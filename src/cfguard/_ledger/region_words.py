@@ -45,7 +45,9 @@ class RegionWords:
 
     def _switch(self, row: int, dummies: tuple[Hashable, ...]) -> str:
         old, new = (
-            self.wording.dummy(next((n for n in dummies if as_python(side[n][row])), None), dummies)
+            self.wording._dummy(
+                next((n for n in dummies if as_python(side[n][row])), None), dummies
+            )
             for side in (self._before, self._after)
         )
         return f"Change {self.wording.label(name_of_dummies(dummies))} from {old} to {new}"
@@ -120,7 +122,7 @@ class RegionWords:
         if as_python(value) is None:
             return f"{words(None)}, as now"
         if tolerance.numeric and float(value) in tolerance.special:
-            return f"{self.wording.special(name, value)}, as now"
+            return f"{self.wording._special(name, value)}, as now"
         low, high = self._interval(row, name) if tolerance.scaled else (0, 0)
         if tolerance.order is not None and low < high:
             ranked = enumerate(tolerance.order)
@@ -145,7 +147,7 @@ class RegionWords:
             return value
         is_whole = self.rule(row).tolerance[name].unit > 0
         fine = 0 if is_whole else 2 - math.floor(math.log10(value - low))
-        chosen = self.wording.decimals(name)
+        chosen = self.wording._decimals(name)
         if chosen is not None and chosen < fine and (coarse := _round_up(low, chosen)) < value:
             return coarse
         return min(value, _round_up(low, fine))

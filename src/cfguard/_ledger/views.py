@@ -228,7 +228,7 @@ def _history(
 
 def caps_of(terms: Terms, asked: pd.DataFrame) -> np.ndarray:
     rule = terms.selection
-    return rule.caps(asked) if isinstance(rule, ShareByKind) else np.ones(len(asked))
+    return rule._caps(asked) if isinstance(rule, ShareByKind) else np.ones(len(asked))
 
 
 def _fingerprints(connection: sa.Connection, models: pd.Series) -> pd.Series:

@@ -103,7 +103,7 @@ class Advice:
     _wording: Wording | None = None
 
     @classmethod
-    def of(
+    def _of(
         cls,
         outcome: SearchResult,
         applicants: pd.DataFrame,
@@ -114,7 +114,6 @@ class Advice:
         label: Any,
         why_slow: str | None,
     ) -> "Advice":
-        """:meta private:"""
         status, reason, path, cost, durability = (
             pd.Series(getattr(outcome, name), applicants.index, name=name) for name in _PER_ROW
         )
@@ -132,9 +131,8 @@ class Advice:
             _Probabilities(model, label),
         )
 
-    def given_by(self, fingerprint: str, wording: Wording | None) -> "Advice":
-        """:meta private:"""
-        alternatives = tuple(each.given_by(fingerprint, wording) for each in self.alternatives)
+    def _given_by(self, fingerprint: str, wording: Wording | None) -> "Advice":
+        alternatives = tuple(each._given_by(fingerprint, wording) for each in self.alternatives)
         return replace(self, fingerprint=fingerprint, _wording=wording, alternatives=alternatives)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -331,8 +329,7 @@ class Advice:
                     shown.append((label, sentences[row]))
         return shown
 
-    def steps(self, wording: Wording | None, n_rows: int | None = None) -> list[list[str]]:
-        """:meta private:"""
+    def _steps(self, wording: Wording | None, n_rows: int | None = None) -> list[list[str]]:
         describe = wording.change if wording else describe_change
         steps: list[list[str]] = [[] for _ in range(len(self))[:n_rows]]
         for row, name, current, advised, _, follows in self._changes(n_rows):
@@ -341,7 +338,7 @@ class Advice:
         return steps
 
     def _sentences(self, n_rows: int) -> list[str]:
-        steps = self.steps(self._wording, n_rows)
+        steps = self._steps(self._wording, n_rows)
         return [
             "; ".join(words) or ": ".join(filter(None, (status.replace("_", " "), reason)))
             for words, status, reason in zip(steps, self.status, self.reason, strict=False)

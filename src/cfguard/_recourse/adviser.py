@@ -154,7 +154,7 @@ class Adviser(PlainState):
         def advice(outcome: SearchResult) -> Advice:
             found = np.flatnonzero(outcome.status == "found")
             answers = problem.write(found, outcome.states[found], own)
-            return Advice.of(
+            return Advice._of(
                 outcome, applicants, answers, rules, row_bounds, model, label, why_slow
             )
 

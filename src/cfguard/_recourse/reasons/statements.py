@@ -87,7 +87,7 @@ class Statements:
     def _words(self, column: Hashable, value: Any) -> str:
         kind = self._kind(column, value)
         if kind == "special":
-            return self.wording.special(column, value)
+            return self.wording._special(column, value)
         if kind == "missing" and as_python(value) not in self.wording.levels.get(column, ()):
             return self.wording.exactly(column, None)
         is_amount = self.rules.is_amount(column)
@@ -96,7 +96,7 @@ class Statements:
     def _level(self, dummies: Mapping[Hashable, Any]) -> tuple[Hashable, str]:
         """Return the dummy that is set, and its words."""
         name = next((name for name, value in dummies.items() if as_python(value)), None)
-        return name, self.wording.dummy(name, list(dummies))
+        return name, self.wording._dummy(name, list(dummies))
 
 
 def _scalars(values: Any) -> Any:
