@@ -1,6 +1,6 @@
 """Time every public call on a small, a usual and a tenfold input, with peak memory. Linux only.
 
-python benchmarks/interfaces.py [wide] [categories] [deep] [neural]
+python benchmarks/interfaces.py [wide] [categories] [deep] [neural] [ratio]
 
 The tables are generated here, and nothing in cfguard was tuned on them.
 """
@@ -17,9 +17,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMClassifier
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
@@ -28,6 +31,7 @@ import public_data
 from advice_tasks import show, timed
 from cfguard import gate
 from cfguard._cli import main
+from one_applicant import with_ratio
 
 # Applicants. Holdouts have twice as many rows, and the training data of `fit` ten times as many.
 SIZES = {"small": 50, "usual": 500, "tenfold": 5000}
@@ -37,6 +41,7 @@ SCENARIOS = {
     "categories": (5, 5, 100, 5, XGBClassifier(n_estimators=60, n_jobs=1)),
     "deep": (12, 2, 6, 40, RandomForestClassifier(30, random_state=0)),
     "neural": (12, 2, 6, 5, MLPClassifier((32,), max_iter=30, random_state=0)),
+    "ratio": (12, 2, 6, 5, LGBMClassifier(n_jobs=1, verbose=-1)),
 }
 
 
@@ -53,6 +58,30 @@ def table(scenario, n_rows, seed):
         score += (effects - effects.mean())[codes]
     X["group"] = np.char.add("group ", (np.arange(n_rows) % n_groups).astype(str))
     return X, pd.Series(1 * (score + rng.logistic(size=n_rows) > 0))
+
+
+def pipeline(scenario):
+    estimator = public_data.pipeline(SCENARIOS[scenario][-1])
+    if scenario != "ratio":
+        return estimator
+    step = FunctionTransformer(with_ratio, kw_args={"above": "amount_0", "below": "amount_1"})
+    return Pipeline([("ratio", step), *estimator.steps])
+
+
+def searching_audit(scenario, n):
+    """Return an audit of a model that learned to refuse half of the groups, so that it searches."""
+    X, y = table(scenario, 4 * n, seed=5)
+    X["group"] = np.where(X.index % 2, "odd", "even")
+    biased = y.mask(X.index % 4 == 1, 0)
+    training = {"X_train": X[: 2 * n], "y_train": biased[: 2 * n]}
+    model = pipeline(scenario).fit(*training.values())
+    options = {"sensitive_features": "group", "favorable_label": 1, "checks": ["alternatives"]}
+
+    def call():
+        report = cfguard.audit(model, X[2 * n :], y[2 * n :], **training, **options)
+        assert n < SIZES["usual"] or "alternatives" in report.tables
+
+    return call
 
 
 def megabytes(field):
@@ -90,7 +119,9 @@ def calls(scenario, model, n, folder):
 
     yield "explain", lambda: kept.update(advice=model.explain(people))
     yield "advice to JSON", kept["advice"].to_json
-    yield "issue", lambda: model.issue(people, subject_ids=people.index)
+    yield "reasons", lambda: model.reasons(people)
+    yield "issue", lambda: kept.update(issued=model.issue(people, subject_ids=people.index))
+    yield "notices", lambda: model.notices(kept["issued"])
     yield "plain fit", lambda: clone(model.estimator).fit(X, y)
     yield "fit", lambda: clone(model).fit(X, y)
     yield "honor_report", lambda: cfguard.honor_report(model, ledger).by("group")
@@ -99,6 +130,7 @@ def calls(scenario, model, n, folder):
     yield "recourse_gap_scorer", lambda: cost_gap(model, *holdout)
     yield "audit", lambda: kept.update(report=cfguard.audit(model, *holdout, **groups))
     yield "report to HTML", kept["report"].to_html
+    yield "search for alternatives", searching_audit(scenario, n)
     yield "gate: commitments", lambda: checked(gate.assert_commitments_honored, model, ledger)
     yield "gate: fairness", lambda: checked(gate.assert_fair, model, *holdout, **groups, max_gap=1)
     back = kept["advice"].counterfactuals
@@ -117,7 +149,7 @@ def calls(scenario, model, n, folder):
 
 def run(scenario):
     model = cfguard.CommitmentClassifier(
-        public_data.pipeline(SCENARIOS[scenario][-1]),
+        pipeline(scenario),
         favorable_label=1,
         constraints=cfguard.Constraints(immutable=["group"]),
     ).fit(*table(scenario, 5000, seed=1))

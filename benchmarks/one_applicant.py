@@ -6,6 +6,7 @@ Each table gets a ratio of two columns that advice may change. A step of the Pip
 or it is a column of the table that `relations` keep up to date.
 """
 
+import gc
 import sys
 import tempfile
 import time
@@ -85,6 +86,7 @@ def measured(name, kind, form):
         model, refused = prepared(name, kind, form, Ledger.create(Path(folder) / "ledger.db"))
         advice = model.explain(refused)
         calls_for(model, refused[-1:])  # the first call of each kind reads the model
+        gc.collect()  # or one collection of all that fit left lands on some single call
         each = pd.DataFrame(calls_for(model, refused.iloc[[k]]) for k in range(N_ALONE))
         times = each.mean()
         batch = milliseconds(model.explain, refused) / len(refused)

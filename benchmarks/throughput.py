@@ -1,4 +1,4 @@
-"""Import time, 100,000 commitments, and the gain from a second worker. Needs two idle cores.
+"""Import time, 100,000 commitments with reasons, and a second worker. Needs two idle cores.
 
 python benchmarks/throughput.py
 """
@@ -54,10 +54,12 @@ def commitments():
         ledger = Ledger.create(Path(folder) / "ledger.db")
         model = CommitmentClassifier(public_data.pipeline("hgb"), ledger=ledger, **OPTIONS)
         people = refused(model.fit(*make_lending(20_000)), 100_000)
-        advice, seconds = wall(model.issue, people, subject_ids=people.index)
+        advice, issuing = wall(model.issue, people, subject_ids=people.index)
+        reasons, reasoning = wall(model.reasons, people)
         print(
-            f"{len(people):,} refused, {len(ledger.commitments()):,} commitments, "
-            f"{(advice.status == 'impossible').sum():,} impossible: {seconds:.1f} s, process peak "
+            f"{len(people):,} refused, {len(ledger.commitments()):,} commitments in "
+            f"{issuing:.1f} s, {(advice.status == 'impossible').sum():,} impossible, "
+            f"reasons for {reasons.index.nunique():,} in {reasoning:.1f} s, process peak "
             f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB"
         )
 

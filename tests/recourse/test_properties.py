@@ -150,3 +150,31 @@ def test_a_rows_advice_does_not_depend_on_its_batch(name, durability, better):
     for label in whole.index[:6]:
         alone = model.explain(X.loc[[label]]).counterfactuals
         pd.testing.assert_frame_equal(alone, whole.loc[[label]], check_exact=True)
+
+
+@pytest.mark.parametrize("name", ["logistic", "lightgbm"])
+def test_one_row_with_gaps_or_codes_gets_its_advice_from_one_call(name, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, 20, (3000, 3)).astype(float), columns=["a", "b", "c"])
+    gap, code = rng.random((2, len(X))) < 0.3
+    y = 1 * (X.sum(axis=1) - 8 * gap + rng.logistic(0, 3, len(X)) > 25)
+    X = X.assign(a=X["a"].mask(gap), b=X["b"].mask(code, 98))
+    pipeline = make_pipeline(
+        SimpleImputer(add_indicator=True), preprocessing.StandardScaler(), MODELS[name][0]
+    )
+    constraints = Constraints(special={"b": [98]})
+    model = RecourseClassifier(pipeline, favorable_label=1, constraints=constraints).fit(X, y)
+    odd = X[gap | code][:100]
+    whole = model.explain(odd)
+    durable = whole.durability[whole.durability > 0.9].index[:15]
+    assert len(durable) == 15
+
+    calls, impute = [], SimpleImputer.transform
+    for label in durable:
+        alone = model.explain(odd.loc[[label]])
+        pd.testing.assert_frame_equal(alone.counterfactuals, whole.counterfactuals.loc[[label]])
+        assert alone.durability[label] == pytest.approx(whole.durability[label])
+    monkeypatch.setattr(SimpleImputer, "transform", lambda *a: calls.append(1) or impute(*a))
+    for label in durable:
+        model.explain(odd.loc[[label]])
+    assert len(calls) == len(durable)

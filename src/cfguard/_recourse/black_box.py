@@ -278,7 +278,7 @@ class BlackBoxScorer:
         return np.asarray(good * sign)
 
     def exhaust(self, rows: np.ndarray, best: Best) -> np.ndarray:
-        log_size = np.log(scatter.choices(self.problem, rows)).sum(axis=1)
+        log_size = scatter.log_number_of_states(self.problem)[rows]
         covered = log_size <= np.log(FEW_STATES)
         self._try_all(rows[covered], best, scatter.every_state)
         # A row without durable advice goes on to the search for the cheapest, which does jump.
@@ -306,6 +306,11 @@ class BlackBoxScorer:
                 accepted = self.margins(tried, states) > 0
                 best.offer(tried[accepted], states[accepted])
                 owners, waiting = [], []
+
+
+def can_try_every_state(problem: Problem) -> np.ndarray:
+    """Return the rows with so few states that this search can rule them all out."""
+    return np.asarray(scatter.log_number_of_states(problem) <= np.log(JUMPS[-1]))
 
 
 def _optimism(origin: np.ndarray, states: np.ndarray) -> np.ndarray:

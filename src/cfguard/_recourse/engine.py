@@ -43,7 +43,8 @@ class Engine:
     def advise(self, batch: Applicants, n_options: int) -> list[SearchResult]:
         problem, first = batch.problem, SearchResult.open(batch.problem)
         if self.why_slow:  # the fast paths learn this within their final check
-            first.close(self._accepted(self.target.models[0], problem.columns), "already_favorable")
+            accepted = self._accepted(self.target.models[0], problem.columns)
+            first.note_verdicts(first.pending, accepted)
         self._settle(problem, batch, first)
         self._doubt_steps(batch, first)
         self._doubt_levers(batch, first)
@@ -106,7 +107,7 @@ class Engine:
         costs = problem.costs(np.arange(len(problem)), last.states)
         dearest = (costs == costs.max(axis=1, keepdims=True, initial=0)) & (costs > 0)
         problem, outcome = problem.without(dearest), SearchResult.open(problem)
-        closed = last.status != "found"
+        closed, outcome.refused = last.status != "found", last.refused
         outcome.status[closed], outcome.reason[closed] = last.status[closed], last.reason[closed]
         self._settle(problem, batch, outcome)
         none = ~closed & (outcome.status != "found")
@@ -182,29 +183,31 @@ class Engine:
         path: str,
     ) -> None:
         """The final check: `predict` and the constraints, on exactly the values to be returned."""
-        tried = (states != problem.origin[rows]).any(axis=1)
+        moved = (states != problem.origin[rows]).any(axis=1)
+        unasked, rows, states = rows[~outcome.refused[rows]], rows[moved], states[moved]
         # The people's own rows share the call, which for a few rows costs as much as the search.
-        owners, n = np.concatenate([rows, rows[tried]]), len(rows)
-        written = problem.write(owners, np.vstack([problem.origin[rows], states[tried]]), batch.own)
+        if not len(owners := np.concatenate([unasked, rows])):
+            return
+        written = problem.write(owners, np.vstack([problem.origin[unasked], states]), batch.own)
         if batch.own is not problem.columns:
             written = columns_of(self.rules.schema.conform(frame_of(written)))
-        accepted = self._accepted(self.target.models[0], written)
-        outcome.close(rows[accepted[:n]], "already_favorable")
-        if not tried.any():
+        accepted, n = self._accepted(self.target.models[0], written), len(unasked)
+        outcome.note_verdicts(unasked, accepted[:n])
+        if not len(rows):
             return
         after = {name: values[n:] for name, values in written.items()}
-        before = {name: values.take(rows[tried]) for name, values in problem.columns.items()}
+        before = {name: values.take(rows) for name, values in problem.columns.items()}
         changes = Changes(self.rules, before, after)
-        valid = accepted[n:] & ~accepted[:n][tried] & changes.allowed()
+        valid = accepted[n:] & outcome.refused[rows] & changes.allowed()
         for name, (low, high) in batch.bounds.items():
-            valid &= changes.within(name, low[rows[tried]], high[rows[tried]])
+            valid &= changes.within(name, low[rows], high[rows])
         for model in self.target.models[1:]:
             valid &= self._accepted(model, after)
         for side in self.target.sides:
             valid &= side.margin(frame_of(after)) > 0
-        found = rows[tried][valid]
+        found = rows[valid]
         outcome.close(found, "found", path=path)
-        outcome.states[found], outcome.cost[found] = states[tried][valid], changes.cost()[valid]
+        outcome.states[found], outcome.cost[found] = states[valid], changes.cost()[valid]
 
     def _accepted(self, model: Model, rows: Columns) -> np.ndarray:
         return model.accepts(frame_of(rows), self.target.favorable_label)

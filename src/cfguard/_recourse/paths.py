@@ -10,7 +10,7 @@ import numpy as np
 
 from cfguard._models.model import Model
 from cfguard._models.readers import Untranslatable
-from cfguard._recourse.black_box import AnyModel
+from cfguard._recourse.black_box import AnyModel, can_try_every_state
 from cfguard._recourse.fast import fast_path
 from cfguard._recourse.fast.translation import Translation
 from cfguard._recourse.margins import JointMargin, Margin, ModelMargin
@@ -89,7 +89,8 @@ class Paths:
     def proves(self, problem: Problem) -> np.ndarray:
         """Return for which rows it is certain that no state is accepted."""
         proved = np.asarray((problem.low > problem.high).all(axis=1))
-        if len(rows := np.flatnonzero(~proved)):
+        provable = True if self.fast else can_try_every_state(problem)
+        if len(rows := np.flatnonzero(~proved & provable)):
             with suppress(ValueError):  # the model may fail on values that advice never gives
                 proved[rows] = (self.fast or self.any_model).solve(problem.take(rows)).proved
         return proved

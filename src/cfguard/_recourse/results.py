@@ -20,12 +20,14 @@ class SearchResult:
     cost: np.ndarray
     durability: np.ndarray
     states: np.ndarray
+    refused: np.ndarray  # where `predict` was asked about the person's own row, and said no
 
     @classmethod
     def open(cls, problem: Problem) -> "SearchResult":
         status, reason, path = (np.full(len(problem), text, dtype=object) for text in ("", "", ""))
         cost, durability = np.full((2, len(problem)), np.nan)
-        return cls(status, reason, path, cost, durability, problem.origin.copy())
+        refused = np.zeros(len(problem), dtype=bool)
+        return cls(status, reason, path, cost, durability, problem.origin.copy(), refused)
 
     @classmethod
     def join(cls, parts: Sequence["SearchResult"]) -> "SearchResult":
@@ -37,6 +39,11 @@ class SearchResult:
 
     def close(self, rows: np.ndarray, status: str, reason: str = "", path: str = "") -> None:
         self.status[rows], self.reason[rows], self.path[rows] = status, reason, path
+
+    def note_verdicts(self, rows: np.ndarray, accepted: np.ndarray) -> None:
+        """Record what `predict` says of these people as they are."""
+        self.refused[rows] = ~accepted
+        self.close(rows[accepted], "already_favorable")
 
     def rate(self, rows: np.ndarray, forecasts: np.ndarray) -> None:
         self.durability[rows] = chance_of(forecasts[:, RETRAIN])

@@ -5,13 +5,17 @@ import numpy as np
 from cfguard._recourse.problem import Problem
 
 
-def choices(problem: Problem, rows: np.ndarray | int) -> np.ndarray:
+def log_number_of_states(problem: Problem) -> np.ndarray:
+    return np.asarray(np.log(_choices(problem.low, problem.high)).sum(axis=1))
+
+
+def _choices(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Count each lever's allowed positions, plus one for staying."""
-    return np.asarray(np.maximum(problem.high[rows] - problem.low[rows] + 1, 0) + 1)
+    return np.asarray(np.maximum(high - low + 1, 0) + 1)
 
 
 def every_state(problem: Problem, row: int) -> np.ndarray:
-    sizes = choices(problem, row).astype(int)
+    sizes = _choices(problem.low[row], problem.high[row]).astype(int)
     free = np.flatnonzero(sizes > 1)
     picks = np.indices(sizes[free].tolist()).reshape(len(free), sizes.prod()).T
     states = np.tile(problem.origin[row], (len(picks), 1))
