@@ -13,6 +13,7 @@ from cfguard._wording import (
     column_in_words,
     describe_value,
     did_you_mean,
+    name_of_dummies,
     printable,
     stem_of,
     verb_for,
@@ -170,6 +171,11 @@ class Wording:
         """
         start, goal = self.roughly(column, before, after), self.exactly(column, after)
         return f"{verb_for(before, after)} {self.label(column)} from {start} to {goal}"
+
+    def _switch(self, dummies: Sequence[Hashable], old: Hashable, new: Hashable) -> str:
+        """Say which of a category's dummies to leave, and which to take."""
+        start, goal = self._dummy(old, dummies), self._dummy(new, dummies)
+        return f"change {self.label(name_of_dummies(dummies))} from {start} to {goal}"
 
     def _dummy(self, column: Hashable | None, dummies: Sequence[Hashable]) -> str:
         """Return the words for the level that one of a category's dummies stands for, or none."""

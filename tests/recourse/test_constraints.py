@@ -223,3 +223,13 @@ def test_constraints_are_values():
 def test_bad_constraints_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         fitted(**options).explain(PEOPLE)
+
+
+@pytest.mark.parametrize("kind", ["lr", "hgb", "opaque"])
+def test_bounds_for_single_applicants_hold_on_a_computed_column(kind):
+    table, limit = X.assign(burden=X["card_debt"] / X["income"]), {"burden": (None, 0.05)}
+    relations = [Ratio("burden", "card_debt", "income")]
+    each = fitted(kind, table, relations=relations).explain(table[:40], bounds=limit)
+    everyone = fitted(kind, table, relations=relations, bounds=limit).explain(table[:40])
+    assert each.found.sum() > 5
+    pd.testing.assert_frame_equal(each.counterfactuals, everyone.counterfactuals)

@@ -160,6 +160,20 @@ def test_pandas_polars_and_numpy_agree(kind):
     np.testing.assert_array_equal(results[0], results[2])
 
 
+def test_a_polars_frame_keeps_its_extra_columns():
+    numbers = X.select_dtypes("number")
+    model = fitted(pipeline("lr"), numbers, constraints=None)
+    advised = model.explain(pl.from_pandas(numbers[:30]).with_row_index("id")).counterfactuals
+    assert advised["id"].tolist() == advised.index.tolist() != []
+
+
+def test_an_index_of_floats_makes_no_difference(ledger):
+    table = X.set_axis(np.random.default_rng(0).permutation(len(X)) + 1000.0)
+    model = fitted(pipeline("lr"), table, y.to_numpy(), ledger=ledger)
+    advice = model.issue(table.head(20), subject_ids=range(20))
+    assert advice.to_text().tolist() == fitted(pipeline("lr")).explain(X[:20]).to_text().tolist()
+
+
 def test_polars_decimals_are_amounts():
     table = pl.from_pandas(X[["savings", "card_debt"]])
     decimals = table.cast({"savings": pl.Decimal(12, 2)})

@@ -37,7 +37,8 @@ class Kinds:
         """Check the constraints against the schema.
 
         `encoded` lists the columns that the model itself treats as categories. A numeric one is
-        a code, unless the constraints speak of it as an amount.
+        a code, unless the constraints speak of it as an amount. Dummies likewise form a `one_hot`
+        group, unless the constraints speak of one of them.
         """
         constraints = Constraints() if constraints is None else constraints
         if not isinstance(constraints, Constraints):
@@ -50,13 +51,19 @@ class Kinds:
         named["tolerance"] = drifting
         as_amounts = named.keys() - {"costs", "immutable"}
         spoken_for = {name for option in as_amounts for name in named[option]}
+        groups = [group for group in schema.dummies if spoken_for.isdisjoint(group)]
+        spoken_for = spoken_for.union(*groups)
         codes = [
             name
             for name, column in schema.columns.items()
             if name in encoded and name not in spoken_for and column.kind == "number"
         ]
-        if codes:
-            constraints = replace(constraints, categorical=[*constraints.categorical, *codes])
+        if codes or groups:
+            constraints = replace(
+                constraints,
+                categorical=[*constraints.categorical, *codes],
+                one_hot=[*constraints.one_hot, *groups],
+            )
         kinds = cls(schema, constraints)
         kinds._check_kinds(named)
         return kinds

@@ -33,6 +33,7 @@ class Rules(Kinds):
     learned: Learned
     term_days: float = math.inf  # how long a person has to make the changes
     withheld: frozenset[Hashable] = frozenset()  # columns that are left out of the levers
+    keeps_to_usual: bool = True  # whether extreme values and rare levels are left out
 
     @classmethod
     def of(cls, kinds: Kinds, learned: Learned, term_days: float = math.inf) -> "Rules":
@@ -41,20 +42,11 @@ class Rules(Kinds):
     def unrestricted(self) -> "Rules":
         """Keep only what the user said: any direction, value or level that fit saw will do."""
         given, names = self.constraints, self.schema.columns
-        ways = {name: given._better_of(name) or "either" for name in names}
+        ordered = {name for name in names if self.is_amount(name) or name in self.orders}
+        ways = {name: (name in ordered and given._better_of(name)) or "either" for name in names}
         codes = {name: given._special_of(name) or () for name in names if self.is_amount(name)}
-        return replace(self, constraints=replace(given, better=ways, special=codes))
-
-    @cached_property
-    def is_narrowed_by_data(self) -> bool:
-        """Whether a learned direction or code forbids anything that the user allows."""
-        given = self.constraints
-        return any(
-            not given._better_of(name)
-            or (self.is_amount(name) and given._special_of(name) is None and self.special(name))
-            for name in self.schema.columns
-            if not self.is_frozen(name)
-        )
+        constraints = replace(given, better=ways, special=codes)
+        return replace(self, constraints=constraints, keeps_to_usual=False)
 
     @cached_property
     def levers(self) -> tuple[Lever, ...]:
@@ -99,10 +91,21 @@ class Rules(Kinds):
 
     def bounds(self, name: Hashable) -> tuple[float, float]:
         spread = self.spread(name)
-        is_free = self.better(name) == 0 or name in self.computed
+        is_free = self._may_be_unusual(name) or name in self.computed
         usual = (spread.least, spread.most) if is_free else (spread.low, spread.high)
         low, high = cast(Any, self.constraints.bounds.get(name, (None, None)))
         return usual[0] if low is None else low, usual[1] if high is None else high
+
+    def ends_with_the_data(self, name: Hashable) -> bool:
+        """Whether an amount may move to a side on which the user gave no bound."""
+        if self.is_frozen(name) or not self.is_amount(name):
+            return False
+        way = self.direction(name) or _WAYS[self.constraints._better_of(name) or "either"]
+        low, high = self.constraints.bounds.get(name, (None, None))
+        return (low is None and way <= 0) or (high is None and way >= 0)
+
+    def _may_be_unusual(self, name: Hashable) -> bool:
+        return not self.keeps_to_usual or self.better(name) == 0
 
     def step(self, name: Hashable) -> float:
         spread = self.spread(name)
@@ -122,7 +125,7 @@ class Rules(Kinds):
     def levels(self, name: Hashable) -> list[Any]:
         """Return the levels that advice may ask for, in their order if they have one."""
         seen = self.schema.columns[name].levels or ()
-        usual = seen if self.better(name) == 0 else self.learned.common.get(name, seen)
+        usual = seen if self._may_be_unusual(name) else self.learned.common.get(name, seen)
         allowed = set(seen) & set(self.constraints.bounds.get(name, usual))
         return [level for level in self.orders.get(name, seen) if level in allowed]
 

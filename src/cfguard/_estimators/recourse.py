@@ -390,7 +390,7 @@ class RecourseClassifier(Wrapper):
         advice = advice.choose(option)
         model, found = self._model(), np.flatnonzero(advice.found)
         schema = model.require_schema()
-        samples = advice.regions.after[:500], schema.conform(advice.applicants[:500])
+        samples = advice.regions.after.head(500), schema.conform(advice.applicants.head(500))
         require_repeatable(model, pd.concat(samples))
         batch = AdviceBatch(
             regions=advice.regions,

@@ -13,7 +13,7 @@ _MOST_ROWS = 256
 def require_deciding_by_columns(model: Model, rows: pd.DataFrame, favorable_label: Any) -> None:
     """Refuse a model that needs more than the columns: other arguments, or the index."""
     model.require_arguments((), "Advice")
-    rows = rows[:_MOST_ROWS]
+    rows = rows.head(_MOST_ROWS)
     if not model.score_methods or rows.index.equals(pd.RangeIndex(len(rows))):
         return
     own, renumbered = (
@@ -29,7 +29,7 @@ def require_repeatable(model: Model, rows: pd.DataFrame) -> None:
         return
     rows = rows.iloc[np.arange(max(len(rows), _MOST_ROWS)) % len(rows)]
     # In another order, since a seeded model repeats its draws, position by position.
-    first, second = (model.predict(r.reset_index(drop=True)) for r in (rows, rows[::-1]))
+    first, second = (model.predict(r.reset_index(drop=True)) for r in (rows, rows.iloc[::-1]))
     if (first != second[::-1]).any():
         raise _unrepeatable(model)
 

@@ -330,11 +330,20 @@ class Advice:
         return shown
 
     def _steps(self, wording: Wording | None, n_rows: int | None = None) -> list[list[str]]:
-        describe = wording.change if wording else describe_change
+        rules, describe = self._rules, wording.change if wording else describe_change
         steps: list[list[str]] = [[] for _ in range(len(self))[:n_rows]]
+        switches: dict[tuple[int, tuple[Hashable, ...]], dict[bool, Hashable]] = {}
         for row, name, current, advised, _, follows in self._changes(n_rows):
+            if name in rules.groups:
+                switches.setdefault((row, rules.groups[name]), {})[bool(advised)] = name
+                continue
             words = describe(name, current, advised)
+            if name in rules.constraints.categorical:  # a code is no higher than another
+                words = f"change {words.partition(' ')[2]}"
             steps[row].append(f"which will {words}" if follows else words)
+        for (row, dummies), turned in switches.items():
+            switch = as_wording(wording)._switch(dummies, turned.get(False), turned.get(True))
+            steps[row].insert(0, switch)
         return steps
 
     def _sentences(self, n_rows: int) -> list[str]:

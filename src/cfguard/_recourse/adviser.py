@@ -32,7 +32,7 @@ from cfguard._recourse.problem import Problem, RowBounds
 from cfguard._recourse.results import Applicants, SearchResult
 from cfguard._seeds import seeded
 from cfguard._tables.columns import columns_of
-from cfguard._tables.frames import as_frame, per_row, require_columns
+from cfguard._tables.frames import as_frame, container_of, per_row, require_columns
 from cfguard._tables.plain_state import PlainState
 from cfguard._validation import as_count
 from cfguard._values import as_floats, as_python
@@ -147,9 +147,7 @@ class Adviser(PlainState):
             if len(selected)
             else [SearchResult.open(problem)] * n_options
         )
-        applicants = (
-            as_frame(X) if isinstance(X, pd.DataFrame) and schema.container != "numpy" else selected
-        )
+        applicants = selected if "numpy" in (container_of(X), schema.container) else as_frame(X)
 
         def advice(outcome: SearchResult) -> Advice:
             found = np.flatnonzero(outcome.status == "found")
@@ -176,7 +174,7 @@ class Adviser(PlainState):
             require_deciding_by_columns(model, rows, label)
             if durability is not None:
                 if self.obstacle:
-                    model.predict(rows[:1])  # the model's own error says more, if it has one
+                    model.predict(rows.head(1))  # the model's own error says more, if it has one
                     raise PersonalValueError(
                         "Durable advice needs the model's scores on its training rows, but at fit "
                         f"that failed with {self.obstacle}. Mend that, or set durability=None."

@@ -119,8 +119,7 @@ class BlackBoxScorer:
         problem, rows = self.problem, beam.rows
         spent = problem.costs(rows, beam.states)
         left = limit - spent.sum(axis=1)
-        free = (spent > 0) | ((spent > 0).sum(axis=1, keepdims=True) < problem.max_changes)
-        free &= (self.spent[rows] < BUDGET_PER_ROW)[:, None]
+        free = problem.may_move(spent) & (self.spent[rows] < BUDGET_PER_ROW)[:, None]
         ways = (free & problem.ordered)[:, :, None] & self._shortlist(rows, np.isfinite(limit))
         ranges = np.array([max(lever.high - lever.low, 1) for lever in problem.rules.levers])
 

@@ -18,7 +18,10 @@ def allowed_rows(
     if not problem.rules.constraints.relations:
         return written, np.ones(len(rows), dtype=bool)
     before = {name: values.take(rows) for name, values in problem.columns.items()}
-    allowed = Changes(problem.rules, before, written).allowed()
+    changes = Changes(problem.rules, before, written)
+    allowed = changes.allowed()
+    for name, (low, high) in problem.computed_bounds.items():
+        allowed &= changes.within(name, low[rows], high[rows])
     return {name: values[allowed] for name, values in written.items()}, allowed
 
 

@@ -58,9 +58,9 @@ def learn_outlook(
 ) -> Outlook:
     rng, trend = np.random.default_rng(seed), rules.learned.trend
     n_people = min(N_PEOPLE, max(MOST_CELLS // len(rules.schema.columns), N_PROBES))
-    sample = training.on_rows(np.sort(rng.permutation(len(training.labels))[:n_people]))
+    sample = training.on_rows(np.sort(rng.permutation(np.flatnonzero(training.weights))[:n_people]))
     people = rules.schema.conform(sample.X)
-    margin = ModelMargin.of(model, label, people[:N_PROBES])
+    margin = ModelMargin.of(model, label, people.head(N_PROBES))
     real_margins, real_trends = margin(people), trend(columns_of(people))
     trials, margins = people, real_margins
     with suppress(Exception):  # a model may fail on made-up rows, and then real ones must do
@@ -68,7 +68,7 @@ def learn_outlook(
         trials, margins = made_up, margin(made_up)
 
     retrains = _retrains(model, training, rng) if may_refit else []
-    others = [ModelMargin.of(each, label, people[:N_PROBES]) for each, _ in retrains]
+    others = [ModelMargin.of(each, label, people.head(N_PROBES)) for each, _ in retrains]
     again = np.array([other(trials) for other in others] or [margins])
     # Advice lands about two errors past the cut-off.
     near = _nearest(margins, 2 * (again - margins)[:, _nearest(margins, 0.0)].std())

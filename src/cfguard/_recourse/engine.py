@@ -24,6 +24,7 @@ PROVED = "no change within the constraints is accepted"
 EXHAUSTED = "the search found no accepted change within the constraints and its budget"
 NONE_HELPS = "no change that the data shows to help is accepted; see levers_"
 BETWEEN_STEPS = "no change in round steps is accepted; finer Constraints(steps=...) may find one"
+BEYOND_THE_DATA = "; values beyond those seen at fit were not tried"
 
 Durability: TypeAlias = float | Literal["auto"] | None
 
@@ -46,8 +47,9 @@ class Engine:
             accepted = self._accepted(self.target.models[0], problem.columns)
             first.note_verdicts(first.pending, accepted)
         self._settle(problem, batch, first)
-        self._doubt_steps(batch, first)
-        self._doubt_levers(batch, first)
+        self._retract_if_due_to_steps(batch, first)
+        self._retract_if_due_to_learned_limits(batch, first)
+        self._name_range(first)
         self._name_codes(problem, first)
         outcomes = [first]
         for _ in range(1, n_options):
@@ -55,7 +57,7 @@ class Engine:
             outcomes.append(outcome)
         return outcomes
 
-    def _doubt_steps(self, batch: Applicants, outcome: SearchResult) -> None:
+    def _retract_if_due_to_steps(self, batch: Applicants, outcome: SearchResult) -> None:
         """Take back "impossible" where only rounding a row's own limits may have made it so."""
         problem, impossible = batch.problem, outcome.status == "impossible"
         if not (impossible.any() and (batch.bounds or self.rules.constraints.max_move)):
@@ -66,18 +68,26 @@ class Engine:
             unproved = rows[~self.cheapest.proves(wider.take(rows))]
             outcome.status[unproved], outcome.reason[unproved] = "not_found", BETWEEN_STEPS
 
-    def _doubt_levers(self, batch: Applicants, outcome: SearchResult) -> None:
+    def _retract_if_due_to_learned_limits(self, batch: Applicants, outcome: SearchResult) -> None:
         """Take it back too where only what fit learned may have made it so."""
         rules, rows = self.rules, np.flatnonzero(outcome.status == "impossible")
-        if not (len(rows) and rules.is_narrowed_by_data):
+        if not len(rows):
             return
         if (paths := self._unrestricted) is not None:
+            if paths.target.probes.rules.levers == rules.levers:
+                return
             bounds = {name: (low[rows], high[rows]) for name, (low, high) in batch.bounds.items()}
             columns = batch.problem.take(rows).columns
             wider = Problem.pose(paths.target.probes.rules, columns, bounds, outward=True)
             rows = rows[~paths.proves(wider)]
         outcome.status[rows] = "not_found"
         outcome.reason[rows] = NONE_HELPS if rules.levers else NO_LEVERS
+
+    def _name_range(self, outcome: SearchResult) -> None:
+        """Where the user gave no bound, a proof reaches only as far as the training data."""
+        rules, is_impossible = self.rules, outcome.status == "impossible"
+        if is_impossible.any() and any(map(rules.ends_with_the_data, rules.schema.columns)):
+            outcome.reason[is_impossible] += BEYOND_THE_DATA
 
     def _name_codes(self, problem: Problem, outcome: SearchResult) -> None:
         """A code that stands in someone's way shows nowhere else in their result."""
@@ -127,7 +137,7 @@ class Engine:
         self._find_cheapest(problem, batch, outcome)
         if len(found := left[outcome.status[left] == "found"]):
             search = self.durable.any_model.prepare(problem)
-            outcome.rate(found, search.forecasts(found, outcome.states[found]))
+            outcome.note_durability(found, search.forecasts(found, outcome.states[found]))
             frail = found[outcome.durability[found] < (floor or 0)]
             outcome.withdraw(frail, problem, f"no advice was found with durability={floor}")
 
@@ -148,7 +158,7 @@ class Engine:
                 states = durable_states(search, part, floor)
                 self._check(problem, batch, outcome, rows, states, path.name)
                 if len(found := np.flatnonzero(outcome.status[rows] == "found")):
-                    outcome.rate(rows[found], search.forecasts(found, states[found]))
+                    outcome.note_durability(rows[found], search.forecasts(found, states[found]))
                 rows = rows[(states != part.origin).any(axis=1) & (outcome.status[rows] == "")]
 
     def _find_cheapest(self, problem: Problem, batch: Applicants, outcome: SearchResult) -> None:
@@ -165,9 +175,10 @@ class Engine:
                 path = paths.strict if strict else paths.any_model
                 states, proved = path.solve(problem.take(rows))
                 self._check(problem, batch, outcome, rows, states, path.name)
-                outcome.close_pending(rows[proved], *self._no_advice, path.name)
-                # Only an answer that failed the check is worth another search.
-                empty = (states == problem.origin[rows]).all(axis=1)
+                # A proof needs `predict`, which may follow a rule that the scores don't show.
+                outcome.close_pending(rows[proved & strict], *self._no_advice, path.name)
+                # Otherwise, only an answer that failed the check is worth another search.
+                empty = (states == problem.origin[rows]).all(axis=1) & ~proved
                 outcome.close_pending(rows[empty], "not_found", self._exhausted, path.name)
         outcome.close(outcome.pending, "not_found", "no candidate passed the final check")
         stuck = (problem.low > problem.high).all(axis=1) & (outcome.status != "already_favorable")

@@ -92,7 +92,7 @@ class Paths:
         provable = True if self.fast else can_try_every_state(problem)
         if len(rows := np.flatnonzero(~proved & provable)):
             with suppress(ValueError):  # the model may fail on values that advice never gives
-                proved[rows] = (self.fast or self.any_model).solve(problem.take(rows)).proved
+                proved[rows] = (self.fast or self.strict).solve(problem.take(rows)).proved
         return proved
 
     def _black_box(self, margins: Sequence[Margin]) -> AnyModel:

@@ -37,7 +37,7 @@ def learn_points(model: Model, label: Any, rules: Rules, training: Training, see
     n_people = min(N_PEOPLE, max(MOST_CELLS // len(rules.schema.columns), N_PROBES))
     chosen = np.sort(rng.permutation(np.flatnonzero(training.weights))[:n_people])
     people = rules.schema.conform(rules.schema.select(training.X).iloc[chosen])
-    margin = ModelMargin.of(model, label, people[:N_PROBES])
+    margin = ModelMargin.of(model, label, people.head(N_PROBES))
 
     rows = columns_of(people)
     names = sorted(rules.schema.columns, key=lambda name: name not in rules.learned.directions)

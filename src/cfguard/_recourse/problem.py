@@ -31,6 +31,7 @@ class Problem:
     max_changes: int
     # For durable advice: how many standard errors above 0 each forecast of the `Outlook` must be.
     demands: np.ndarray
+    computed_bounds: RowBounds  # on columns that relations compute, which are no levers
 
     @classmethod
     def pose(
@@ -62,7 +63,9 @@ class Problem:
                 low[:, j], high[:, j] = np.fmax(low[:, j], first), np.fmin(high[:, j], last)
         most_changes = int(rules.constraints.max_changes or len(levers))
         no_demands = np.empty((len(origin), 0))
-        return cls(rules, columns, origin, low, high, most_changes, no_demands).without(stuck)
+        computed = {name: pair for name, pair in bounds.items() if name in rules.computed}
+        problem = cls(rules, columns, origin, low, high, most_changes, no_demands, computed)
+        return problem.without(stuck)
 
     def __len__(self) -> int:
         return len(self.origin)
@@ -114,12 +117,18 @@ class Problem:
             return self
         columns = {name: values.take(rows) for name, values in self.columns.items()}
         parts = {name: getattr(self, name)[rows] for name in ("origin", "low", "high", "demands")}
-        return replace(self, columns=columns, **parts)
+        bounds = {name: (lo[rows], hi[rows]) for name, (lo, hi) in self.computed_bounds.items()}
+        return replace(self, columns=columns, computed_bounds=bounds, **parts)
 
     def costs(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
         """Return what each lever costs in each state."""
         distance = np.abs(states - self.origin[rows])
         return np.where(self.ordered, distance, distance > 0) * self.unit_cost
+
+    def may_move(self, spent: np.ndarray) -> np.ndarray:
+        """Return which levers `max_changes` leaves to each state, given its `costs`."""
+        moved = spent > 0
+        return np.asarray(moved | (moved.sum(axis=1, keepdims=True) < self.max_changes))
 
     def write(
         self, rows: np.ndarray, states: np.ndarray, onto: Columns | None = None

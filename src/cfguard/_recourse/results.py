@@ -45,7 +45,7 @@ class SearchResult:
         self.refused[rows] = ~accepted
         self.close(rows[accepted], "already_favorable")
 
-    def rate(self, rows: np.ndarray, forecasts: np.ndarray) -> None:
+    def note_durability(self, rows: np.ndarray, forecasts: np.ndarray) -> None:
         self.durability[rows] = chance_of(forecasts[:, RETRAIN])
 
     def withdraw(self, rows: np.ndarray, problem: Problem, reason: str) -> None:

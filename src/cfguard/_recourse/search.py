@@ -24,6 +24,7 @@ ROUNDS = 6
 SHRINKS = 2
 # A move joins the beam for closing at least this share of the shortfall, or else as a last resort.
 STRIDES = np.array([0.12, 0.45])
+# One for each ranking of moves: a short stride, a long one, and a short one on another lever.
 _STRIDES = STRIDES[[0, 1, 0], None, None, None]
 # Each further change has to save this share of the cost, because short advice is easier to follow.
 SURCHARGE = 0.03

@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api import types
 
 from cfguard._tables.casting import as_levels, cast_column
+from cfguard._tables.dummies import Group, find_dummies
 from cfguard._tables.frames import Container, as_frame, container_of
 from cfguard._tables.plain_state import PlainState
 from cfguard._tables.polars_frames import PolarsType, polars_type, to_polars
@@ -72,6 +73,11 @@ class Column(PlainState):
             return replace(column, mean=mean, levels=levels)
         return column
 
+    @property
+    def is_flag(self) -> bool:
+        """Whether it holds only 0 and 1, or False and True."""
+        return not np.isnan(self.mean) and self.levels is not None and set(self.levels) <= {0, 1}
+
     def takes(self, dtype: Any) -> bool:
         """Whether values of this dtype need no cast. Objects may be codes of the wrong type."""
         if self.dtype is None:
@@ -96,6 +102,7 @@ class Schema:
     columns: Mapping[Hashable, Column]
     container: Container
     index_names: tuple[Hashable, ...] = ()  # of the named levels of a pandas index
+    dummies: tuple[Group, ...] = ()  # columns that encode one category, as far as the rows show
 
     @classmethod
     def learn(
@@ -109,7 +116,9 @@ class Schema:
 
     def only(self, names: Iterable[Hashable]) -> "Schema":
         """Keep these columns, in this order."""
-        return replace(self, columns={name: self.columns[name] for name in names})
+        columns = {name: self.columns[name] for name in names}
+        groups = (tuple(name for name in group if name in columns) for group in self.dummies)
+        return replace(self, columns=columns, dummies=tuple(g for g in groups if len(g) > 1))
 
     def select(self, X: Any) -> pd.DataFrame:
         """Return the fit-time columns of X in fit-time order, with X's own index and dtypes."""
@@ -182,6 +191,8 @@ def _same_dtype(first: Any, second: Any) -> bool:
 def schema_of(X: Any) -> Schema | None:
     """Learn the schema of a table. Sparse matrices and lists of texts have none."""
     try:
-        return Schema.learn(X)
+        schema = Schema.learn(X)
     except (TypeError, ValueError):
         return None
+    flags = [name for name, column in schema.columns.items() if column.is_flag]
+    return replace(schema, dummies=find_dummies(as_frame(X), flags)) if flags else schema

@@ -50,7 +50,7 @@ def tabulate(translation: Translation) -> list[LeverTable]:
     for table, pick in zip(tables, picks, strict=True):
         expected[:, table.features] = table.values[pick]
     if not np.allclose(translation.features(probes.write(rows, states)), expected, equal_nan=True):
-        raise translation.mixing()
+        raise translation.mixing_error()
     return tables
 
 
@@ -120,7 +120,7 @@ def _owners(translation: Translation, samples: list[np.ndarray]) -> np.ndarray:
     for bit in 2 ** np.arange(max(1, (len(samples) - 1).bit_length())):
         on, off = affected(numbers & bit > 0), affected(numbers & bit == 0)
         if (on & off).any():
-            raise translation.mixing()
+            raise translation.mixing_error()
         owners += bit * on
     return np.where(on | off, owners, -1)
 
@@ -140,7 +140,7 @@ def _measure(
     for start in range(0, longest, size):
         seen = _features_at(translation, np.vstack([origin, states[start : start + size]]))
         if not np.allclose(seen[:, unowned], seen[0, unowned], equal_nan=True):
-            raise translation.mixing()
+            raise translation.mixing_error()
         for j, positions in enumerate(wanted):
             values[j].append(seen[1 : 1 + max(0, len(positions) - start), features[j]])
     return [

@@ -60,7 +60,7 @@ class DurablePath:
         probes, forest, mixing = translation.probes, flatten(translation), find_mixing(translation)
         tables = tabulate_others(translation, mixing)
         everywhere = [np.ones(len(table.positions) - 1, dtype=bool) for table in tables]
-        grid = grid_of(probes, tables, everywhere, np.empty((0, 0)))
+        grid = grid_of(probes, tables, everywhere)
         forest = with_cuts(forest, grid, tables, translation.n_features)
         n_own, n_anchored = forest.leads.shape[1], translation.parts[-1].rivals.shape[1]
         if translation.is_linear:

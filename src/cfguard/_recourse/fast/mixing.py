@@ -41,13 +41,13 @@ def find_mixing(translation: Translation) -> Mixing:
         swapped = {**columns, **{name: columns[name].take(neighbors) for name in names}}
         return np.asarray(unequal(features_of(translation, swapped), own).any(axis=0))
 
-    def columns_of(levers: np.ndarray) -> set[Hashable]:
+    def names_of(levers: np.ndarray) -> set[Hashable]:
         return {name for j in levers for name in rules.levers[j].columns}
 
     # With frozen columns as number 0, any two numbers differ in some bit, and so get split once.
     everyone, is_mixed = np.arange(len(rules.levers)), np.zeros(own.shape[1], dtype=bool)
     for bit in 2 ** np.arange(len(everyone).bit_length()):
-        chosen = columns_of(everyone[(everyone + 1) & bit > 0])
+        chosen = names_of(everyone[(everyone + 1) & bit > 0])
         is_mixed |= moved_by(chosen) & moved_by(columns.keys() - chosen)
 
     found = {
@@ -59,7 +59,7 @@ def find_mixing(translation: Translation) -> Mixing:
     suspects = [everyone] * bool(is_mixed.any())
     while suspects and len(found) <= MOST_MIXING_LEVERS:
         group = suspects.pop()
-        if (moved_by(columns_of(group)) & is_mixed).any():
+        if (moved_by(names_of(group)) & is_mixed).any():
             if len(group) == 1:
                 found.add(int(group[0]))
             else:
@@ -70,7 +70,7 @@ def find_mixing(translation: Translation) -> Mixing:
             "its features or relations combine columns, and advice can change more than "
             f"{MOST_MIXING_LEVERS} of those, or one with more than {MOST_MIXING_LEVELS} levels"
         )
-    moved = moved_by(columns_of(levers) | rules.computed) if len(levers) else is_mixed
+    moved = moved_by(names_of(levers) | rules.computed) if len(levers) else is_mixed
     return Mixing(levers, np.flatnonzero(moved | is_mixed))
 
 

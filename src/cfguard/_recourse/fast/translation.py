@@ -53,7 +53,7 @@ class Translation:
         """Whether the preprocessing is understood well enough to prove advice impossible."""
         return all(is_monotone(p.model.parts.steps) and not p.reading.combining for p in self.parts)
 
-    def mixing(self) -> Untranslatable:
+    def mixing_error(self) -> Untranslatable:
         """Return the error for a feature that depends on a lever and on another column."""
         reason = "it computes a feature from several columns, of which one can change"
         how = next((part.reading.combining for part in self.parts if part.reading.combining), None)

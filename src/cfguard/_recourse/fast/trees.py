@@ -42,7 +42,7 @@ class TreePath:
         lookup = tree_lookup(translation, forest)
         tables = refine(translation, tabulate(translation), lookup.differ)
         crossings = [lookup.differ(table.features, table.values) for table in tables]
-        grid = grid_of(translation.probes, tables, crossings, np.empty((0, 0)))
+        grid = grid_of(translation.probes, tables, crossings)
         forest = with_cuts(forest, grid, tables, translation.n_features)
         return cls(lookup, forest, grid, tree_constant(translation, forest, grid))
 
@@ -195,9 +195,7 @@ def _within_a_cell(differ: Differ, lever: Lever, table: LeverTable) -> np.ndarra
     return ~differ(table.features, table.values)
 
 
-def grid_of(
-    probes: Problem, tables: list[LeverTable], crossings: list[np.ndarray], added: np.ndarray
-) -> Grid:
+def grid_of(probes: Problem, tables: list[LeverTable], crossings: list[np.ndarray]) -> Grid:
     cells = [t.take(np.r_[True, crossed]) for t, crossed in zip(tables, crossings, strict=True)]
     ends = [t.positions[np.r_[crossed, True]] for t, crossed in zip(tables, crossings, strict=True)]
     return Grid(
@@ -210,7 +208,7 @@ def grid_of(
         values=np.concatenate([c.values.ravel() for c in cells]),
         unit_cost=probes.unit_cost,
         ordered=probes.ordered,
-        added=added,
+        added=np.empty((0, 0)),
     )
 
 

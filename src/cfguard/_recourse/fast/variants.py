@@ -98,7 +98,7 @@ class VariantSweeper:
             np.where(problem.ordered[levers, None], distance, 1) * problem.unit_cost[levers, None]
         )
         left = limit[:, None] - spent.sum(axis=1, keepdims=True) + spent[:, levers]
-        is_free = (spent > 0) | ((spent > 0).sum(axis=1, keepdims=True) < problem.max_changes)
+        is_free = problem.may_move(spent)
         wanted = is_free[:, levers, None] & (cost < left[:, :, None]) & (tried != now)
         scores = self._try(beam.rows, beam.states, levers[:, None], np.where(wanted, tried, np.nan))
 

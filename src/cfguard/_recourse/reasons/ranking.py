@@ -38,6 +38,7 @@ def rank(swaps: Swaps, effects: Callable[[Columns], Effects], people: Columns, n
     shares = np.concatenate([factor.shares for factor in swaps.factors])
     # A real amount is no fault merely because the model favors a gap or a code in its place.
     unearned = np.where(_from_amount_to_none(swaps, people), gains.clip(min=0), 0)
+    # That goes twice from this half of the weight, to offset its like in `harms`, the other half.
     own = np.add.reduceat((gains - 2 * unearned) * shares, firsts, axis=1)
     weights, gains = ((own + harms) / 2).round(DECIMALS), gains - unearned
     decisive = np.logical_or.reduceat(flips, firsts, axis=1)

@@ -49,7 +49,7 @@ class Reference:
                 values[name] = _times(table[name])
         return cls({name: places for name, places in values.items() if places is not None})
 
-    def below(self, people: Columns) -> dict[Hashable, Any]:
+    def appended_to(self, people: Columns) -> dict[Hashable, Any]:
         """Return the people's columns with the places appended, in the dtypes that hold both.
 
         A column without a reference repeats the first person's value there.

@@ -65,7 +65,7 @@ class Swaps:
         return self.shuffled(N_STAND_INS)
 
     def effects(self, people: Columns) -> Effects:
-        pool = self.reference.below(people)
+        pool = self.reference.appended_to(people)
         scores = self._on_swaps(self.score, pool, np.ones_like(self.ordinary))
         if self.accepts is None:
             accepted = scores[:, np.r_[True, self.ordinary]] > 0
@@ -82,7 +82,7 @@ class Swaps:
 
     def made_up(self, example: Columns, places: np.ndarray) -> Columns:
         """Return rows that hold these places. The example fills in what has no reference."""
-        pool = self.reference.below({name: values[:1] for name, values in example.items()})
+        pool = self.reference.appended_to({name: values[:1] for name, values in example.items()})
         return {
             name: values.take(1 + places[:, self.factor_of.get(name, 0)])
             for name, values in pool.items()

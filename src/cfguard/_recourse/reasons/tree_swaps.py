@@ -41,8 +41,8 @@ class TreeSwaps:
     @classmethod
     def build(cls, swaps: Swaps, translation: Translation) -> "TreeSwaps":
         """Read the trees, and check them against the model itself."""
-        if translation.is_linear or translation.parts[0].rivals.shape[1] > 1:
-            raise Untranslatable("it is no ensemble of trees with a single score")
+        if translation.parts[0].rivals.shape[1] > 1:
+            raise Untranslatable("it has more than one score")
         forest, probes = flatten(translation), translation.probes.columns
         in_order = np.tile(np.arange(N_PLACES)[:, None], len(swaps.factors))
         reference = swaps.made_up(probes, in_order)
@@ -87,7 +87,7 @@ class TreeSwaps:
         rare = {name: values.take(traced) for name, values in people.items()}
         found = _owners(self.swaps, self.translation, rare, typical)
         if (found[is_new] == NO_FACTOR).any():
-            raise self.translation.mixing()
+            raise self.translation.mixing_error()
         return np.where(is_new, found, self.owners)
 
 
@@ -95,7 +95,7 @@ def _owners(
     swaps: Swaps, translation: Translation, rows: Columns, typical: np.ndarray
 ) -> np.ndarray:
     """Find each feature's factor, by giving a typical applicant one factor of each row in turn."""
-    pool, n_rows = swaps.reference.below(rows), len(next(iter(rows.values())))
+    pool, n_rows = swaps.reference.appended_to(rows), len(next(iter(rows.values())))
     moved = np.zeros((len(swaps.factors), len(typical)), dtype=bool)
     size = max(1, CELLS_PER_CALL // (n_rows * max(len(typical), len(pool))))
     for start in range(0, len(moved), size):
@@ -109,7 +109,7 @@ def _owners(
         differs = unequal(translation.features(tried), typical)
         moved[start : start + size] = differs.reshape(-1, n_rows, len(typical)).any(axis=1)
     if (moved.sum(axis=0) > 1).any():
-        raise translation.mixing()
+        raise translation.mixing_error()
     return np.where(moved.any(axis=0), moved.argmax(axis=0), NO_FACTOR)
 
 
