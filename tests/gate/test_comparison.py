@@ -276,3 +276,14 @@ def test_rows_without_weight_do_not_count():
         model, X, y, **options, sample_weight=1 * (X.index >= 44), min_group_size=30
     )
     assert "'c' has 6 rows with a sample_weight above 0, under min_group_size" in str(check)
+
+
+@pytest.mark.parametrize("b", [0.5, 0.2], ids=["within the limit", "beyond it"])
+def test_a_waiver_does_not_excuse_a_missing_entry(b):
+    waivers, options = [Waiver("parity", "Known", date.max)], FAIR | {"name": "parity"}
+    arguments = Approves(0.5, b), X, y
+    with pytest.raises(GateFailure, match="the baseline has no entry"):
+        Gate({}, waivers=waivers).assert_fair(*arguments, **options, max_gap=0.1)
+    first = Gate({}, waivers=waivers, update=True).assert_fair(*arguments, **options, max_gap=0.1)
+    gate = Gate({"parity": first.entry}, waivers=waivers)
+    assert gate.assert_fair(*arguments, **options, max_gap=0.1).verdict in ("pass", "waived")

@@ -34,7 +34,9 @@ class Policy:
             entry = evidence.remembered.entry(kept)
             entry["release"] = release
             found = self._compare(evidence, last, entry)
-            if found is None and (last is not None or not evidence.broken):
+            # With no entry yet, a broken limit is reported alone, since it bars the update too.
+            fails_anyway = last is None and evidence.broken and not waiver_for(key, self.waivers)
+            if found is None and not fails_anyway:
                 # No waiver applies: it would excuse something that nobody has seen.
                 details = [*evidence.broken, _not_compared(last, entry), _remedy(last)]
                 return replace(check, verdict="fail", details=details, release=release)
