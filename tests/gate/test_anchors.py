@@ -57,6 +57,19 @@ def test_a_group_that_gains_is_anchored_against_what_all_groups_share():
     assert [check.verdict for check in checks] == ["pass"] * 4 + ["fail"]
 
 
+def test_a_group_that_is_first_measured_after_the_anchor_cannot_slide_either():
+    noise, in_c = np.random.default_rng(1).normal(size=len(X)), X["group"] == "c"
+    fewer = X["group"].mask(in_c & (X.index % 4 == 0), "a")
+    options = FAIR | {"sensitive_features": fewer, "tolerances": {"calibration": 1}}
+    models = [Rates(expit(LOG_ODDS + b * (fewer == "c") * noise)) for b in (0, 0, 0.6, 0.85)]
+    for model in models:
+        model.predict = Rates(expit(LOG_ODDS)).predict
+    entries = updated({}, "assert_fair", models[0], X, y, **options, min_group_size=5000)
+    for model in models[1:3]:
+        entries = updated(entries, "assert_fair", model, X, y, **options)
+    assert drifts(outcome_of(Gate(entries).assert_fair, models[3], X, y, **options), "c")
+
+
 def test_what_an_update_accepts_passes_afterwards():
     rng = np.random.default_rng(0)
     for _ in range(15):

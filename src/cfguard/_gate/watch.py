@@ -200,16 +200,20 @@ class Watch(Remembered):
                 latest=gauge.values,
                 drift_variance=variance,
             )
-        fields: dict[str, Any] = {"levels": self._packed(levels)}
+        return {"levels": self._packed(levels)} | ({} if moving else self._anchor_snapshot(last))
+
+    def _anchor_snapshot(self, last: Entry) -> dict[str, Any]:
+        """Return the anchor's decisions and folds, where they differ from this release's."""
         anchor, now = _anchor_of(last), self.entry({})
-        if not moving and anchor.get("decisions") != now.get("decisions"):
+        fields: dict[str, Any] = {}
+        if anchor.get("decisions") != now.get("decisions"):
             fields["anchor"] = anchor["decisions"]
-        folds = {
-            name: anchor["folds"][name]
-            for name, kept in now.get("folds", {}).items()
-            if anchor["folds"].get(name, kept) != kept
-        }
-        return fields | ({"anchor_folds": folds} if folds and not moving else {})
+        for name, kept in now.get("folds", {}).items():
+            # A group that the anchor lacks starts from this release, as its level does.
+            earlier = dict(sorted((kept | anchor["folds"].get(name, {})).items()))
+            if earlier != kept:
+                fields.setdefault("anchor_folds", {})[name] = earlier
+        return fields
 
     def _packed(self, levels: Mapping[Gauge, Levels]) -> dict[str, Numbers]:
         return {g.figure.name: levels.get(g, Levels.fresh(g)).packed(g) for g in self.gauges}
