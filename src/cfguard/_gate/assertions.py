@@ -1,35 +1,25 @@
 """The assertions, as methods of a Gate and as plain functions."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from inspect import signature
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from cfguard._commitments.column_map import ColumnMap
-from cfguard._gate.baseline import Entry, Release, read_baseline
-from cfguard._gate.checks import CheckResult, GateFailure, Waiver
+from cfguard._gate.checks import CheckResult
 from cfguard._gate.commitments import measure_commitments
 from cfguard._gate.consistency import Scorers, measure_consistency
-from cfguard._gate.evidence import Evidence
 from cfguard._gate.fairness import measure_fairness
 from cfguard._gate.recourse import measure_recourse
-from cfguard._gate.redaction import describe_error
 from cfguard._gate.rubric import measure_rubric
-from cfguard._gate.verdicts import Policy
+from cfguard._gate.running import CheckRunner
 from cfguard._ledger.opening import LedgerLike
-from cfguard._models.identity import identify
-from cfguard._models.inputs import feature_names
-from cfguard._times import When, as_time
+from cfguard._times import When
 from cfguard._types import Classifier, Label, PerRow, SensitiveFeatures, Table
 
 if TYPE_CHECKING:
     from cfguard._audit.audit import AuditReport
 
 
-class Gate:
+class Gate(CheckRunner):
     """Assertions about a release. Each returns a `CheckResult`, or raises `GateFailure`.
 
     A check that can't be carried out, for whatever reason, fails. Every assertion takes `name`,
@@ -59,23 +49,6 @@ class Gate:
     >>> Gate({released.key: released.entry}).assert_consistent(model, X, y).verdict
     'pass'
     """
-
-    # Whether to refuse an assertion that has neither a limit nor a baseline, and so can't fail.
-    _stands_alone = True
-
-    def __init__(
-        self,
-        baseline: str | PathLike[str] | Mapping[str, Entry] | None = None,
-        *,
-        strict: bool = False,
-        waivers: Iterable[Waiver] = (),
-        show_values: bool = False,
-        update: bool = False,
-    ) -> None:
-        if baseline is not None and not isinstance(baseline, Mapping):
-            baseline = read_baseline(Path(baseline))
-        self._policy = Policy(baseline, update, strict, tuple(waivers))
-        self._show_values = show_values
 
     def assert_commitments_honored(
         self,
@@ -335,60 +308,6 @@ class Gate:
         """
         __tracebackhide__ = True
         return self._run("recourse", measure_recourse, locals())
-
-    def _run(
-        self, kind: str, measure: Callable[..., Evidence], arguments: Mapping[str, Any]
-    ) -> CheckResult:
-        """Measure and judge. Of an assertion's `arguments`, `measure` gets those that it names."""
-        __tracebackhide__ = True
-        given = {"compare": True, "model": None, "show_values": self._show_values, **arguments}
-        name = given["name"]
-        policy = self._policy if given["compare"] else replace(self._policy, entries=None)
-        # Whether no baseline will ever be compared with.
-        given["from_scratch"] = not given["compare"] or (
-            self._stands_alone and policy.entries is None
-        )
-        given["compared"] = policy.entries is not None
-        key = None
-        try:
-            evidence = measure(
-                **{option: given[option] for option in signature(measure).parameters}
-            )
-            key = self._key(name or (f"{kind}[{evidence.subject}]" if evidence.subject else kind))
-            if given["from_scratch"] and not evidence.limited:
-                raise ValueError(
-                    "With no baseline to compare with, this check needs an absolute limit. Pass "
-                    "max_gap or min_accuracy, or use Gate(baseline)."
-                )
-            check = policy.judge(
-                key, evidence, _release(given["model"]) if given["compared"] else None
-            )
-        except Exception as error:
-            columns = []
-            with suppress(Exception):  # the error may be that there is no fitted model
-                columns = [str(column) for column in feature_names(given["model"], ()) or ()]
-            lines = describe_error(error, columns=columns, show_values=self._show_values)
-            check = CheckResult(
-                key or self._key(name or kind), "fail", "could not be checked", lines
-            )
-        self._record(check)
-        if check.verdict == "fail":
-            raise GateFailure(check) from None
-        return check
-
-    def _key(self, name: str) -> str:
-        return name
-
-    def _record(self, check: CheckResult) -> None:
-        """Let a subclass see each result, before a failure is raised."""
-
-
-def _release(model: Classifier | None) -> Release:
-    release = Release(date=f"{as_time():%Y-%m-%d}")
-    if model is not None:
-        name, fingerprint = identify(model)
-        release["model"], release["fingerprint"] = name, fingerprint[:12]
-    return release
 
 
 # By the name that each check has in the settings.
