@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from contextlib import closing, nullcontext
 from datetime import UTC, datetime
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from cfguard.gate import (
     assert_commitments_honored,
     assert_recourse,
 )
+from gate_kit import updated
 
 X, y = make_lending(1000)
 APPLICANTS = X[:300]
@@ -102,6 +104,19 @@ def test_a_missing_or_altered_ledger_fails(model, path, tmp_path):
         database.execute("DELETE FROM cfguard_commitments")
     with pytest.raises(GateFailure, match="TamperedError"):
         assert_commitments_honored(model, tmp_path / path.name)
+
+
+def test_a_ledger_that_has_grown_is_verified_once(model, path, tmp_path):
+    ledger = Ledger(shutil.copy(path, tmp_path))
+    gate = Gate(updated({}, "assert_commitments_honored", model, ledger))
+    ledger.withdraw([1], reason="Test")
+    with patch.object(Ledger, "verify", autospec=True, side_effect=Ledger.verify) as verify:
+        assert gate.assert_commitments_honored(model, ledger).verdict == "pass"
+    assert verify.call_count == 1
+    with closing(sqlite3.connect(tmp_path / path.name)) as database, database:
+        database.execute("DELETE FROM cfguard_commitments")
+    with pytest.raises(GateFailure, match="TamperedError"):
+        gate.assert_commitments_honored(model, ledger)
 
 
 def test_the_cost_gap_is_that_of_the_advice(model):

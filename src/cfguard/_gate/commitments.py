@@ -1,5 +1,7 @@
 """The commitment check: the model's own `predict` honors the commitments in the ledger."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,7 +21,7 @@ from cfguard._gate.evidence import (
 )
 from cfguard._gate.figures import Figure
 from cfguard._gate.redaction import name_group
-from cfguard._ledger import as_ledger
+from cfguard._ledger import Ledger, as_ledger
 from cfguard._ledger.errors import TamperedError
 from cfguard._ledger.opening import LedgerLike
 from cfguard._times import When
@@ -47,6 +49,7 @@ def measure_commitments(
     as_of: When,
     column_map: ColumnMap | None,
     show_values: bool,
+    last_entry: Callable[[], Entry | None],
 ) -> Evidence:
     require_shares(
         min_rate=min_rate, min_group_rate=min_group_rate, min_region_rate=min_region_rate
@@ -55,7 +58,7 @@ def measure_commitments(
         raise ValueError("min_group_rate needs groups. Name their column with `by`.")
     ledger = as_ledger(ledger)
     # Deleting a broken commitment from the database must not make the gate pass.
-    seen = _SeenLedger(ledger, ledger.verify())
+    seen = _SeenLedger.verified(ledger, last_entry())
     report = honor_report(model, ledger, as_of=as_of, column_map=column_map)
     total, refused = report.n_commitments, report.broken
     evidence = partial(
@@ -108,31 +111,38 @@ def measure_commitments(
 class _SeenLedger(Remembered):
     """The head of a ledger's hash chain. A later ledger is the same one if it still holds that."""
 
-    ledger: LedgerLike
+    ledger: Ledger
     head: str
+    earlier_head: str | None = None  # one that the chain was found to hold
+
+    @classmethod
+    def verified(cls, ledger: Ledger, last: Entry | None) -> "_SeenLedger":
+        """Check the chain and the baseline's head in one pass over the ledger."""
+        if last is not None and "ledger_head" in last:
+            with suppress(TamperedError):
+                return cls(ledger, ledger.verify(last["ledger_head"]), last["ledger_head"])
+        # After a failure, this tells an altered ledger, which raises, from another one.
+        return cls(ledger, ledger.verify())
 
     def entry(self, metrics: dict[str, float]) -> Entry:
         return Entry(metrics=metrics, ledger_head=self.head)
 
     def compare(self, last: Entry, error_rate: float) -> Comparison:
-        try:
-            if self.head != last["ledger_head"]:
-                as_ledger(self.ledger).verify(last["ledger_head"])
-        except TamperedError:
-            was, now = _events(last["ledger_head"]), _events(self.head)
-            cause = "It is another ledger, or an older copy, or it was cut short"
-            if now == 1:
-                cause = "It is new and empty"
-            elif now >= was:
-                cause = "It is another ledger, or its history was rewritten"
-            breaches = [
-                f"This is not the ledger that the baseline saw. {cause}: that one had "
-                f"{count(was, 'event')}, and {self.ledger!r} has {now:,}.",
-                "Next: give the gate the real ledger. An update won't accept another. If you "
-                "started a new one on purpose, delete this check's entry from the baseline first.",
-            ]
-            return Comparison(breaches=breaches)
-        return Comparison()
+        if last["ledger_head"] == self.earlier_head:
+            return Comparison()
+        was, now = _events(last["ledger_head"]), _events(self.head)
+        cause = "It is another ledger, or an older copy, or it was cut short"
+        if now == 1:
+            cause = "It is new and empty"
+        elif now >= was:
+            cause = "It is another ledger, or its history was rewritten"
+        breaches = [
+            f"This is not the ledger that the baseline saw. {cause}: that one had "
+            f"{count(was, 'event')}, and {self.ledger!r} has {now:,}.",
+            "Next: give the gate the real ledger. An update won't accept another. If you "
+            "started a new one on purpose, delete this check's entry from the baseline first.",
+        ]
+        return Comparison(breaches=breaches)
 
     def compare_with_nothing(self) -> Comparison:
         doubt = "The ledger is new and empty, and the baseline can't tell whether the real one is."

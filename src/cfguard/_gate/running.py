@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from inspect import signature
 from os import PathLike
 from pathlib import Path
@@ -52,15 +53,18 @@ class CheckRunner:
         policy = self._policy if compare else replace(self._policy, entries=None)
         compared = policy.entries is not None
         from_scratch = not compare or (self._stands_alone and not compared)
+        key_for = cache(self._key)
         context = {
             "show_values": self._show_values,
             "compared": compared,  # with a baseline, in this run
             "from_scratch": from_scratch,  # no run will ever compare it with one
+            # The baseline's entry. Only a check without a subject knows its key before measuring.
+            "last_entry": lambda: (policy.entries or {}).get(key_for(name or kind)),
         }
         given, key = context | dict(arguments), None
         try:
             evidence = measure(**{each: given[each] for each in signature(measure).parameters})
-            key = self._key(name or (f"{kind}[{evidence.subject}]" if evidence.subject else kind))
+            key = key_for(name or (f"{kind}[{evidence.subject}]" if evidence.subject else kind))
             if from_scratch and not evidence.limited:
                 raise ValueError(
                     "With no baseline to compare with, this check needs an absolute limit. Pass "
@@ -69,7 +73,7 @@ class CheckRunner:
             check = policy.judge(key, evidence, _release(model) if compared else None)
         except Exception as error:
             lines = describe_error(error, columns=_columns(model), show_values=self._show_values)
-            key = key or self._key(name or kind)
+            key = key or key_for(name or kind)
             check = CheckResult(key, "fail", "could not be checked", lines)
         self._record(check)
         if check.verdict == "fail":
