@@ -10,6 +10,7 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
+from cfguard._stats.auc import auc_with_influence
 from cfguard._stats.chance import Chance, error_per_weight
 from cfguard._stats.folds import FOLDS, FoldedRows, folded_auc, folded_score, variance_of
 from cfguard.gate import Gate, GateFailure
@@ -71,6 +72,16 @@ def test_weights_are_part_of_the_holdout_and_their_scale_is_no_evidence():
     weighted, plain = judged(released(old, **heavy), new, **heavy), judged(released(old), new)
     assert "chance explains" in plain[1].details[0]
     assert [check.details[0] for check in weighted] == [check.details[0] for check in plain]
+
+
+def test_a_rows_influence_is_how_far_its_weight_moves_the_auc():
+    good, scores = y[:40].to_numpy() == 1, LOG_ODDS[:40].round()
+    weights = np.random.default_rng(0).integers(0, 4, 40).astype(float)
+    auc, influence = auc_with_influence(scores, good, weights)
+    assert auc == pytest.approx(metrics.roc_auc_score(good, scores, sample_weight=weights))
+    heavier = weights * (1 + 1e-6 * np.eye(40))
+    moved = [metrics.roc_auc_score(good, scores, sample_weight=each) - auc for each in heavier]
+    np.testing.assert_allclose(influence, np.array(moved) / 1e-6, atol=1e-7)
 
 
 def test_folds_give_the_variance_of_a_change_over_holdouts():

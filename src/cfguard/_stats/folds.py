@@ -17,6 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cfguard._stats.auc import auc_by_group
 from cfguard._stats.rates import divide
 
 FOLDS = 32
@@ -50,35 +51,24 @@ class FoldedRows:
         cells = (FOLDS * self.codes + self.folds)[(self.weights > 0) & chosen]
         return np.bincount(cells, minlength=FOLDS * self.n_groups).reshape(-1, FOLDS)
 
+    def parts(self, influence: np.ndarray) -> np.ndarray:
+        """Add up the rows' influence, with a row for each group and a column for each fold."""
+        cells = FOLDS * self.codes + self.folds
+        return np.bincount(cells, influence, FOLDS * self.n_groups).reshape(-1, FOLDS)
+
 
 def folded_mean(rows: FoldedRows, values: np.ndarray, counted: np.ndarray) -> np.ndarray:
     """The mean of `values` over the `counted` rows."""
     values, sizes = np.where(counted, values, 0), rows.total(counted)
     means = divide(rows.total(values), sizes)
     influence = divide(counted * (values - means[rows.codes]), sizes[rows.codes])
-    parts = np.bincount(
-        FOLDS * rows.codes + rows.folds, rows.weights * influence, FOLDS * rows.n_groups
-    )
-    return np.column_stack([means, parts.reshape(-1, FOLDS)])
+    return np.column_stack([means, rows.parts(rows.weights * influence)])
 
 
 def folded_auc(rows: FoldedRows, actual: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The area under the ROC curve. A row's influence is its placement, as in DeLong's test."""
-    order = np.lexsort((scores, rows.codes))
-    ranked, codes = scores[order], rows.codes[order]
-    is_new = np.append(True, (ranked[1:] != ranked[:-1]) | (codes[1:] != codes[:-1]))
-    ties = np.empty_like(order)
-    ties[order] = np.cumsum(is_new) - 1
-
-    def share_below(side: np.ndarray) -> np.ndarray:
-        """The share of this side, in each row's group, that scores less. A tie counts half."""
-        tied, totals = np.bincount(ties, rows.weights * side), rows.total(side)
-        below = (np.cumsum(tied) - tied / 2)[ties] - (np.cumsum(totals) - totals)[rows.codes]
-        return divide(below, totals[rows.codes])
-
-    table = folded_mean(rows, share_below(~actual), actual)
-    table[:, 1:] += folded_mean(rows, 1 - share_below(actual), ~actual)[:, 1:]
-    return table
+    """The area under the ROC curve."""
+    aucs, influence = auc_by_group(scores, actual, rows.weights, rows.codes)
+    return np.column_stack([aucs, rows.parts(influence)])
 
 
 def folded_calibration(
