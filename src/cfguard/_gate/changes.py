@@ -113,6 +113,42 @@ class Changes:
         """The least harm that fails."""
         return np.maximum(self.margin, self.tolerance)
 
+    @property
+    def movers(self) -> np.ndarray:
+        """The side of each test that moved more: a group, or OTHERS."""
+        if self.other is None:
+            return self.group
+        own, theirs = self._moves
+        return np.where(abs(own) >= abs(theirs), self.group, self.other)
+
+    @property
+    def losers(self) -> np.ndarray:
+        """The side of each test that fell behind: a group, or OTHERS."""
+        if self.other is None:
+            return self.group
+        own, theirs = self._moves
+        is_behind = (own < theirs) != self.shift.gauge.figure.counts_refusals
+        return np.where(is_behind, self.group, self.other)
+
+    @property
+    def unjudged(self) -> np.ndarray:
+        """The groups that no test can judge. This has an element for each group."""
+        unjudged = np.ones(len(self.shift.before), dtype=bool)
+        unjudged[self.group[~self.too_small]] = False
+        if self.other is not None:
+            unjudged[self.other[~self.too_small & (self.other != OTHERS)]] = False
+            # If a majority can't be compared with the others, it is they who are too few.
+            sizes = self.shift.gauge.sizes
+            unjudged &= 2 * sizes <= sizes.sum()
+        return unjudged
+
+    @property
+    def _moves(self) -> tuple[np.ndarray, np.ndarray]:
+        """After minus before, for each test's group and for its other side."""
+        assert self.other_values is not None
+        own = (self.shift.gauge.values - self.shift.before)[self.group]
+        return own, self.other_values[:, 1] - self.other_values[:, 0]
+
     @cached_property
     def _allowed(self) -> np.ndarray:
         return self.tolerance + _ROUNDING * np.maximum(abs(self.shift.before[self.group]), 1)

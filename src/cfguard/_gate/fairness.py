@@ -9,6 +9,7 @@ import numpy as np
 from cfguard._gate.baseline import FEWEST_KEPT, Entry
 from cfguard._gate.evidence import Comparison, Evidence, above, require_shares
 from cfguard._gate.figures import (
+    BETWEEN_GROUPS,
     ERROR_RATES,
     RATE_TITLES,
     TOLERANCES,
@@ -133,7 +134,7 @@ def _between(name: str, harm: Harm, tolerance: float) -> Figure:
     harms: tuple[Harm, ...] = (
         ("gap", "loss") if (name, harm) == ("selection_rate", "gap") else (harm,)
     )
-    return Figure(f"{name}_between_groups", RATE_TITLES[name], harms, tolerance)
+    return Figure(name + BETWEEN_GROUPS, RATE_TITLES[name], harms, tolerance)
 
 
 def _gap(rates: list[np.ndarray], judged: np.ndarray) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cfguard._gate.checks import FigureRow, Standing
+from cfguard._stats.rates import better_side
 from cfguard._values import is_number
 from cfguard._wording import did_you_mean
 
@@ -31,6 +32,8 @@ RATE_TITLES = {
     "negative_predictive_value": "Share of bad cases among refusals",
 }
 ERROR_RATES = ("false_negative_rate", "false_positive_rate")
+# Ends the name of a rate that groups are compared on, since their own past may be compared too.
+BETWEEN_GROUPS = "_between_groups"
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Figure:
     @property
     def counts_refusals(self) -> bool:
         """Whether a group that falls behind on it has a higher value than before."""
-        return self.name.startswith(("false_negative_rate", "true_negative_rate"))
+        return better_side(self.name.removesuffix(BETWEEN_GROUPS)) < 0
 
     @property
     def phrase(self) -> str:

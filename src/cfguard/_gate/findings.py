@@ -1,19 +1,16 @@
-"""Tested changes in words, and as the rows of a report's table."""
+"""Tested changes in words."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from cfguard._gate.changes import OTHERS, Changes
-from cfguard._gate.checks import FigureRow, Standing
 from cfguard._gate.evidence import Comparison
+from cfguard._gate.figure_rows import compared_rows
 from cfguard._gate.gauges import Gauge
-from cfguard._tables.groups import FEWEST_SHOWN
 from cfguard._wording import count, first_few, listing
 
 _MOST_SAID = 3
-_MOST_ROWS = 30
 _DRIFT = "Slow drift over several updates of the baseline: "
 _UNPROVEN = "Beyond the tolerance since the anchor, but chance might explain it: "
 _MOVED = "Moved with the holdout: "
@@ -26,11 +23,11 @@ def findings(recent: Sequence[Changes], drifts: Sequence[Changes]) -> Comparison
     for tests in drifts:
         worse, unclear = tests.worse, tests.beyond & ~tests.worse
         if last := latest.get(tests.shift.gauge):
-            worse = worse & ~np.isin(_movers(tests), _movers(last)[last.worse])
-            unclear &= ~np.isin(_movers(tests), _movers(last)[last.beyond])
+            worse = worse & ~np.isin(tests.movers, last.movers[last.worse])
+            unclear &= ~np.isin(tests.movers, last.movers[last.beyond])
         drift_lines += [_DRIFT + line for line in _lines(tests, worse)]
         unproven += [_UNPROVEN + line for line in _lines(tests, unclear)[:1]]
-        drift_rows += _rows(tests, ", since the anchor") if (worse | unclear).any() else []
+        drift_rows += compared_rows(tests, ", since the anchor") if (worse | unclear).any() else []
     # Praise needs more than the lack of proof that something else got worse.
     slipped = any(tests.slipped.any() for tests in (*recent, *drifts))
     praised = () if slipped else recent
@@ -41,7 +38,7 @@ def findings(recent: Sequence[Changes], drifts: Sequence[Changes]) -> Comparison
         tolerated=[line for tests in recent for line in _lines(tests, tests.tolerated)[:1]],
         notes=first_few(unproven) + _too_small(recent),
         slipped=slipped,
-        rows=[row for tests in recent for row in _rows(tests)] + drift_rows,
+        rows=[row for tests in recent for row in compared_rows(tests)] + drift_rows,
     )
 
 
@@ -50,19 +47,8 @@ def across_holdouts(steps: Sequence[Changes]) -> Comparison:
     far = (_lines(tests, abs(tests.harm) > tests.tolerance)[:1] for tests in steps)
     return Comparison(
         notes=[_MOVED + line for lines in far for line in lines],
-        rows=[row for tests in steps for row in _rows(tests)],
+        rows=[row for tests in steps for row in compared_rows(tests)],
     )
-
-
-def first_rows(gauge: Gauge) -> list[FigureRow]:
-    """Return the rows of a figure that has nothing to be compared with."""
-    largest = np.argsort(-gauge.sizes, kind="stable")[:_MOST_ROWS]
-    return [_row(gauge, g, np.nan, "new") for g in sorted(largest) if _is_shown(gauge, g)]
-
-
-def _is_shown(gauge: Gauge, group: int) -> bool:
-    """The rate of a few people would tell their decisions and outcomes."""
-    return bool(np.isfinite(gauge.values[group]) and gauge.sizes[group] >= FEWEST_SHOWN)
 
 
 def _lines(tests: Changes, chosen: np.ndarray) -> list[str]:
@@ -70,35 +56,18 @@ def _lines(tests: Changes, chosen: np.ndarray) -> list[str]:
     found = np.flatnonzero(chosen)
     if not len(found):
         return []
-    if len(moved := found[_movers(tests)[found] != OTHERS]):
+    if len(moved := found[tests.movers[found] != OTHERS]):
         found = moved
     clarity = tests.size[found] / np.maximum(tests.margin[found], 1e-12)
     found = found[np.argsort(-clarity, kind="stable")]
     # One line for each group that moved, however many it was compared with.
-    found = found[np.sort(np.unique(_movers(tests)[found], return_index=True)[1])]
+    found = found[np.sort(np.unique(tests.movers[found], return_index=True)[1])]
     lines = [_line(tests, i) for i in found[:_MOST_SAID]]
     if len(found) > _MOST_SAID:
         lines[-1] += f" The like holds for {count(len(found) - _MOST_SAID, 'more group')}."
     if tests.other is not None and tests.other[found[0]] == OTHERS:
         lines[0] += f" {_pair(tests, tests.group[found[0]])}"
     return lines
-
-
-def _movers(tests: Changes) -> np.ndarray:
-    """Return the side of each test that moved more: a group, or OTHERS."""
-    if tests.other is None or tests.other_values is None:
-        return tests.group
-    own = abs(tests.shift.gauge.values - tests.shift.before)[tests.group]
-    return np.where(own >= abs(np.diff(tests.other_values)[:, 0]), tests.group, tests.other)
-
-
-def _losers(tests: Changes) -> np.ndarray:
-    """Return the side of each test that fell behind: a group, or OTHERS."""
-    if tests.other is None or tests.other_values is None:
-        return tests.group
-    gauge = tests.shift.gauge
-    lead = (gauge.values - tests.shift.before)[tests.group] - np.diff(tests.other_values)[:, 0]
-    return np.where((lead < 0) != gauge.figure.counts_refusals, tests.group, tests.other)
 
 
 def _line(tests: Changes, i: int) -> str:
@@ -116,7 +85,7 @@ def _line(tests: Changes, i: int) -> str:
             result = f"the gap {'grew' if wider > 0 else 'shrank'} by "
             result += figure.show_change(abs(wider), "")
         else:
-            result = f"{_label(gauge, _losers(tests)[i])} fell behind by "
+            result = f"{_label(gauge, tests.losers[i])} fell behind by "
             result += figure.show_change(tests.size[i], "")
     allowed, margin = (figure.show_change(x[i], "") for x in (tests.tolerance, tests.margin))
     return f"{figure.title} went {moves}: {result} (tolerance {allowed}; chance explains {margin})."
@@ -144,76 +113,19 @@ def _doubts(tests: Changes) -> list[str]:
     return _lines(tests, tests.doubtful)
 
 
-def _unjudged(tests: Changes) -> np.ndarray:
-    """Mark the groups that no test can judge."""
-    unjudged = np.ones(len(tests.shift.before), dtype=bool)
-    unjudged[tests.group[~tests.too_small]] = False
-    if tests.other is not None:
-        unjudged[tests.other[~tests.too_small & (tests.other != OTHERS)]] = False
-        # If a majority can't be compared with the others, it is they who are too few.
-        sizes = tests.shift.gauge.sizes
-        unjudged &= 2 * sizes <= sizes.sum()
-    return unjudged
-
-
 def _too_small(recent: Sequence[Changes]) -> list[str]:
     """List the groups that are too small, with those that lack the same figures on one line."""
     lacking: dict[str, list[str]] = {}
     for tests in recent:
         gauge = tests.shift.gauge
         if gauge.whom.labels is not None or not len(tests.group):
-            for group in np.flatnonzero(_unjudged(tests)):
+            for group in np.flatnonzero(tests.unjudged):
                 lacking.setdefault(_label(gauge, group), []).append(gauge.figure.phrase)
     alike: dict[str, list[str]] = {}
     for label, titles in lacking.items():
         alike.setdefault(", ".join(dict.fromkeys(titles)), []).append(label)
     lines = [f"Too small to judge: {listing(who)} ({what})." for what, who in alike.items()]
     return first_few(lines)
-
-
-def _rows(tests: Changes, suffix: str = "") -> list[FigureRow]:
-    gauge, movers, losers = tests.shift.gauge, _movers(tests), _losers(tests)
-    usual: Standing = "within tolerance" if tests.other is None else "in step with the others"
-    standings: list[Standing] = [usual] * len(gauge.values)
-    for group in movers[(abs(tests.harm) > tests.tolerance) & (movers != OTHERS)]:
-        standings[group] = "within chance"
-    for group in np.flatnonzero(_unjudged(tests)):
-        standings[group] = "too small"
-    for group in np.flatnonzero(np.isnan(tests.shift.before)):
-        standings[group] = "new"
-    # From the mildest to the gravest, since a group takes the gravest of its tests.
-    notable = np.zeros(len(standings), dtype=bool)
-    readings: list[tuple[np.ndarray, np.ndarray, Standing]] = [
-        (tests.better, movers, "better"),
-        (tests.tolerated, losers, "slightly worse"),
-        (tests.doubtful, losers, "unclear"),
-        (tests.worse, losers, "moved too far" if "move" in gauge.figure.harms else "worse"),
-    ]
-    graver = tests.doubtful | tests.worse
-    for chosen, sides, standing in readings:
-        groups = sides[chosen & (sides != OTHERS)]
-        # The others as a whole have no row. Their slight loss is the echo of any graver one.
-        if not len(groups) and not (standing == "slightly worse" and graver.any()):
-            groups = tests.group[chosen]
-            standing = standing if standing in ("better", "unclear") else "pulled ahead"
-        for group in groups:
-            standings[group], notable[group] = standing, True
-    shown = np.lexsort((-gauge.sizes, ~notable))[:_MOST_ROWS]
-    return [
-        _row(gauge, group, tests.shift.before[group], standings[group], suffix)
-        for group in sorted(shown)
-        if _is_shown(gauge, group)
-    ]
-
-
-def _row(
-    gauge: Gauge, group: int, before: float, standing: Standing, suffix: str = ""
-) -> FigureRow:
-    label = "" if gauge.whom.labels is None else gauge.whom.labels[group]
-    label = label[1:-1] if label.startswith(("'", '"')) else label  # a table needs no quotes
-    figure = replace(gauge.figure, title=gauge.figure.title + suffix)
-    size = int(gauge.sizes[group])
-    return figure.row(before, gauge.values[group], standing, group=label, rows=size)
 
 
 def _label(gauge: Gauge, group: int | np.integer) -> str:

@@ -18,7 +18,8 @@ from cfguard._gate.anchors import moved_anchors
 from cfguard._gate.baseline import LEVEL_WIDTH, Entry, Numbers
 from cfguard._gate.changes import Shift, tested
 from cfguard._gate.evidence import Comparison, Remembered
-from cfguard._gate.findings import across_holdouts, findings, first_rows
+from cfguard._gate.figure_rows import first_rows
+from cfguard._gate.findings import across_holdouts, findings
 from cfguard._gate.gauges import Gauge, Snapshot
 from cfguard._gate.holdout import Holdout, may_be_same_people
 from cfguard._stats.chance import Chance
