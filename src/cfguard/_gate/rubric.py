@@ -1,6 +1,6 @@
 """The rubric check: the audit covers its rows, and finds nothing new."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from cfguard._gate.figures import Figure
 from cfguard._wording import count, first_few
 
 _IDENTITY = ["rubric_row", "check", "attribute", "feature", "group"]
+_rank = SEVERITIES.index
 
 
 def measure_rubric(
@@ -24,7 +25,7 @@ def measure_rubric(
         raise ValueError(f"severity must be one of {', '.join(SEVERITIES)}, not {severity!r}.")
     if not hasattr(report, "rubric"):
         raise TypeError(f"report must be the result of audit(...), not a {type(report).__name__}.")
-    rubric, rank = report.rubric, SEVERITIES.index
+    rubric = report.rubric
     covered = [row for row in RUBRIC_ROWS if rubric.loc[row, "covered"]]
     broken = [
         f"The row {row} was not assessed: {rubric.loc[row, 'reason']}"
@@ -32,44 +33,16 @@ def measure_rubric(
         if row not in covered
     ]
 
-    found: dict[str, str] = {}
-    sentences = {}
-    for finding in sorted(report.findings.to_dict("records"), key=lambda f: rank(f["severity"])):
-        if rank(finding["severity"]) >= rank(severity):
-            key = " / ".join(finding[p] if isinstance(finding[p], str) else "-" for p in _IDENTITY)
-            found[key] = finding["severity"]
-            sentences[key] = f"New {found[key]} in {finding['rubric_row']}: {finding['message']}"
-    found = dict(sorted(found.items()))
-
-    def news(known: dict[str, str]) -> list[str]:
-        keys = [key for key in found if key not in known or rank(found[key]) > rank(known[key])]
-        return first_few([sentences[key] for key in sorted(keys, key=lambda k: -rank(found[k]))])
-
-    def compare(last: Entry) -> Comparison:
-        lost = [
-            f"The row {row} was covered, and no longer is."
-            for row in last["covered"]
-            if row not in covered
-        ]
-        gone = [
-            f"No longer found: {key}."
-            for key, level in last["findings"].items()
-            if key not in found and rank(level) >= rank(severity)
-        ]
-        return Comparison(
-            regressions=lost + news(last["findings"]),
-            improvements=first_few(gone),
-            summary=f"was {len(last['findings'])}",
-        )
-
+    audited = _Audited.of(report, covered, severity)
+    found = audited.findings
     figures: dict[str, float] = {"rows_covered": len(covered), "findings": len(found)}
     return Evidence(
         title="Audit",
         summary=f"{len(covered)} of {len(RUBRIC_ROWS)} rows covered, "
         f"{count(len(found), 'finding')} at {severity} or above",
         figures=figures,
-        broken=broken + (news({}) if from_scratch else []),
-        remembered=_Audited(covered, found, compare),
+        broken=broken + (audited.news({}) if from_scratch else []),
+        remembered=audited,
         shown=[
             Figure("rows_covered", "Rubric rows assessed", unit="count"),
             Figure("findings", f"Findings at {severity} or above", unit="count"),
@@ -79,12 +52,46 @@ def measure_rubric(
 
 @dataclass(frozen=True)
 class _Audited(Remembered):
+    """The rows that an audit covered, and its findings at `severity` or above."""
+
     covered: list[str]
-    findings: dict[str, str]
-    differences: Callable[[Entry], Comparison]
+    severity: str
+    findings: dict[str, str]  # the severity of each, by its identity
+    sentences: dict[str, str]  # by the same keys
+
+    @classmethod
+    def of(cls, report: Any, covered: list[str], severity: str) -> "_Audited":
+        found, sentences = {}, {}
+        # Of several findings with one identity, the gravest comes last and stays.
+        for each in sorted(report.findings.to_dict("records"), key=lambda f: _rank(f["severity"])):
+            if _rank(each["severity"]) >= _rank(severity):
+                key = " / ".join(each[p] if isinstance(each[p], str) else "-" for p in _IDENTITY)
+                found[key] = each["severity"]
+                sentences[key] = f"New {found[key]} in {each['rubric_row']}: {each['message']}"
+        return cls(covered, severity, dict(sorted(found.items())), sentences)
+
+    def news(self, known: dict[str, str]) -> list[str]:
+        """Word the findings that are not `known`, or were milder, the gravest first."""
+        ranks = {key: _rank(level) for key, level in self.findings.items()}
+        keys = [key for key in ranks if key not in known or ranks[key] > _rank(known[key])]
+        return first_few([self.sentences[key] for key in sorted(keys, key=lambda k: -ranks[k])])
 
     def entry(self, metrics: dict[str, float]) -> Entry:
         return Entry(metrics=metrics, covered=self.covered, findings=self.findings)
 
     def compare(self, last: Entry, error_rate: float) -> Comparison:
-        return self.differences(last)
+        lost = [
+            f"The row {row} was covered, and no longer is."
+            for row in last["covered"]
+            if row not in self.covered
+        ]
+        gone = [
+            f"No longer found: {key}."
+            for key, level in last["findings"].items()
+            if key not in self.findings and _rank(level) >= _rank(self.severity)
+        ]
+        return Comparison(
+            regressions=lost + self.news(last["findings"]),
+            improvements=first_few(gone),
+            summary=f"was {len(last['findings'])}",
+        )
