@@ -19,7 +19,7 @@ def amend(report: pytest.TestReport, item: pytest.Item, call: pytest.CallInfo[No
     failed = [check for check in checks if check.verdict == "fail"]
 
     if report.failed and isinstance(error, GateFailure):
-        _fail(report, [*failed] if error.check in failed else [*failed, error.check])
+        _fail(report, failed if error.check in failed else [*failed, error.check])
         if error.check not in checks:
             checks.append(
                 CheckResult(id_of(item), "fail", error.check.summary, error.check.details)

@@ -23,6 +23,8 @@ _RUNS_NOTHING = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_
 
 
 class RunJudge:
+    """Gathers the tests' reports. `checks` is by key, and the sets hold the IDs of gate tests."""
+
     def __init__(self, config: pytest.Config, collection: Collection) -> None:
         self.config, self.project = config, Project.of(config)
         self.census = collection.census
@@ -131,11 +133,12 @@ class RunJudge:
                 "[tool.cfguard] of pyproject.toml; then run `pytest --cfguard-update` once, and "
                 "`pytest --cfguard` from then on."
             )
+        stale, _ = self._unvisited()
         silent = (self.with_fixture & self.passed) - self.checks.keys()
         silent -= {owner_of(key) for key in self.checks}
         if silent and not option.cfguard_update:
             problems.append(f"{_list(sorted(silent), 'test')} took cfguard_gate and made no check.")
-        if (stale := self._unvisited()[0]) and not option.cfguard_update:
+        if stale and not option.cfguard_update:
             problems.append(
                 f"The baseline has {_list(stale, 'check')} that no test makes any more. If that is "
                 "intended, `pytest --cfguard-update` removes them."
@@ -156,7 +159,8 @@ class RunJudge:
 
     def _omissions(self) -> list[str]:
         left_out = set(self.census["deselected"])
-        left_out |= {owner_of(key) for key in self._unvisited()[1]} - self.finished
+        _, not_run = self._unvisited()
+        left_out |= {owner_of(key) for key in not_run} - self.finished
         left_out -= set(self.census["selected"])
         skipped = self.census["skipped_files"]
         tests = sorted(test for test in left_out if test.partition("::")[0] not in skipped)

@@ -16,12 +16,16 @@ from cfguard._stats.chance import Chance
 def moved_anchors(
     recent: Changes, drift: Changes, error_rate: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return one figure's next anchor for each group, and mark the groups where it is new."""
+    """Return one figure's next anchor for each group, and mark the groups where it is new.
+
+    `recent` tests the figure against the last release, and `drift` against the anchor.
+    """
     if drift.other is None:
         moving = _named(recent, recent.worse) | _named(drift, drift.worse | drift.better)
         return np.where(moving, drift.shift.gauge.values, drift.shift.before), moving
     nobody = np.zeros(len(drift.shift.before), dtype=bool)
     accepted = _named(recent, recent.worse)
+    # A group that gains on one group but slips against another keeps its anchor.
     moving = _causes(drift, "better", _named(drift, drift.better), nobody, error_rate)
     moving = moving & ~_named(drift, drift.tolerated | drift.doubtful)
     moving |= _causes(recent, "worse", accepted, nobody, error_rate)
@@ -62,6 +66,7 @@ def _in_step(drift: Shift, moving: np.ndarray) -> tuple[Shift, np.ndarray]:
     if len(staying) < 2:  # no gap is left that has an anchor
         moving, common = np.ones_like(moving), 0.0
     else:
+        # What all groups share is taken as the least change of a large one that stays.
         large = staying[2 * gauge.sizes[staying] >= gauge.sizes[staying].max()]
         common = min((gauge.values - drift.before)[large], key=abs)
     chance = Chance(*np.where(moving, 0, [drift.chance.variance, drift.chance.fourth]))

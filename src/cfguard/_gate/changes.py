@@ -3,6 +3,9 @@
 A change is a regression if it does more harm than the tolerance allows and chance doesn't explain
 it. The tolerance is needed because a refit truly moves each figure a little, which a large holdout
 would detect.
+
+A test claims a `weight` of the error rate, and `needs` no more than the chance that it passes its
+tolerance by luck. `tested` shares the rate out by those two, which sets each test's `margin`.
 """
 
 from collections.abc import Sequence
@@ -25,10 +28,11 @@ _FEW_GROUPS = 10
 _PRIORITY = 30
 # A majority against the others mostly repeats their own tests, so it gets less.
 _MAJORITY_PRIORITY = 0.2
+# Only this many of the largest groups are also compared in pairs.
 _MOST_PAIRED = 50
 # The baseline holds single precision, and 0.3 - 0.2 must meet a tolerance of 0.1.
 _ROUNDING = 1e-6
-OTHERS = -1
+OTHERS = -1  # in place of a group's position: all the other groups together
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,7 @@ class Changes:
 
     @cached_property
     def worse(self) -> np.ndarray:
+        """A regression: beyond the tolerance, and more than chance explains."""
         return self.beyond & (self.size > self.margin)
 
     @cached_property
@@ -151,10 +156,12 @@ class Changes:
 
     @cached_property
     def _allowed(self) -> np.ndarray:
+        """The tolerance, with room for rounding."""
         return self.tolerance + _ROUNDING * np.maximum(abs(self.shift.before[self.group]), 1)
 
     @cached_property
     def _unusual(self) -> np.ndarray:
+        """The change from which an unproven one is a doubt."""
         return self._reach(_UNUSUAL / max(1, len(self.shift.measured) / _FEW_GROUPS))
 
     def _reach(self, probability: np.ndarray | float) -> np.ndarray:
@@ -176,15 +183,13 @@ def tested(shifts: Sequence[Shift], error_rate: float) -> list[Changes]:
 
 
 def _own(shift: Shift) -> Changes:
+    """Test each group against its own earlier value."""
     gauge, groups = shift.gauge, shift.measured
     change, sizes = (gauge.values - shift.before)[groups], gauge.sizes[groups]
     # For a cost, and for a number above 1, the tolerance is a share of the earlier value.
     scale = np.maximum(abs(shift.before[groups]), 0 if gauge.figure.unit == "cost" else 1)
-    (harm,), chance, tolerance = (
-        gauge.figure.harms,
-        shift.chance[groups],
-        gauge.figure.tolerance * scale,
-    )
+    (harm,) = gauge.figure.harms
+    chance, tolerance = shift.chance[groups], gauge.figure.tolerance * scale
     return Changes(
         shift,
         group=groups,
@@ -244,14 +249,19 @@ def _between(shift: Shift) -> Changes:
 
 
 def _comparisons(shift: Shift) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """List each group with whom it is compared, and their values, size, variance and cumulant."""
+    """Return each test's group, its other side, and a table with a row about that other side.
+
+    The columns are its value before, its value after, its rows, and the variance and the fourth
+    cumulant of its change.
+    """
     gauge, chance, groups = shift.gauge, shift.chance, shift.measured
     table = np.column_stack(
         [shift.before, gauge.values, gauge.sizes, chance.variance, chance.fourth]
     )
     if len(groups) <= 2:
         return groups[:-1], groups[1:], table[groups[1:]]
-    # The others' rate is the mean of their rates by mass, and each column mixes by its own power.
+    # The others' rate is the mean of their rates by mass. So their rows add up, and a variance and
+    # a fourth cumulant mix by the second and fourth power of the masses.
     powers, masses = np.array([1, 1, 0, 2, 4]), gauge.masses[groups, None]
     weighted = table[groups] * masses**powers
     others = (1 - np.eye(len(groups))) @ weighted / (masses.sum() - masses) ** powers

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,7 +45,8 @@ def measure_consistency(
 ) -> Evidence:
     require_shares(max_flip_rate=max_flip_rate, min_accuracy=min_accuracy, tolerance=tolerance)
     own = read_scorers(scorers)
-    allowed = read_tolerances(tolerances, consistency_tolerances(own)) | {"accuracy": tolerance}
+    defaults = TOLERANCES["consistency"] | dict.fromkeys(own, SCORER_TOLERANCE)
+    allowed = read_tolerances(tolerances, defaults) | {"accuracy": tolerance}
     if y is None and (min_accuracy is not None or own):
         needy = "A scorer" if own else "min_accuracy"
         raise ValueError(f"{needy} needs the true outcomes. Pass y.")
@@ -93,16 +93,16 @@ def measure_consistency(
     )
 
 
-def consistency_tolerances(scorers: Any) -> dict[str, float]:
-    return TOLERANCES["consistency"] | dict.fromkeys(scorers, SCORER_TOLERANCE)
-
-
 def _rate_gauges(
     predictions: Predictions,
     favorable: int | None,
     positive: int | None,
     allowed: Mapping[str, float],
 ) -> Iterator[Gauge]:
+    """Yield the approval rate, the accuracy and the error rates, as far as the labels allow.
+
+    Accuracy and a class's error rate are selection rates, of the rows decided rightly or wrongly.
+    """
     labels, actual = [label_of(c) for c in predictions.classes], predictions.actual
     everyone = np.zeros_like(predictions.decided)
     gauge = partial(RateGauge, decided=predictions.decided, weights=predictions.weights)
@@ -149,7 +149,8 @@ def _summary(gauges: Sequence[Gauge]) -> str:
     return ", ".join(
         f"{gauge.figure.phrase} {gauge.figure.show(gauge.values[0])}"
         for gauge in gauges
-        if gauge.figure.name in ("approval_rate", "accuracy", "auc") and gauge.values[0] >= 0
+        if gauge.figure.name in ("approval_rate", "accuracy", "auc")
+        and not np.isnan(gauge.values[0])
     )
 
 

@@ -1,5 +1,6 @@
 """What a check measures, before the baseline, the options and the waivers make a verdict of it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -97,7 +98,8 @@ def above(what: str, value: float, name: str, limit: float | None) -> list[str]:
 
 
 def _breach(what: str, value: float, side: str, name: str, limit: float) -> str:
-    if value != value:
+    if math.isnan(value):
         return f"{what} is undefined (NaN), so it can't meet {name}={limit}."
+    # Enough digits to tell the value from its limit.
     digits = next(d for d in range(3, 15) if abs(value - limit) > 0.99 * 10**-d or d == 14)
     return f"{what} is {value:.{digits}f}, {side} {name}={limit}."

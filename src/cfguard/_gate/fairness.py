@@ -69,10 +69,8 @@ def measure_fairness(
             f"A gap needs two groups of at least {count(min_group_size, 'row')}{weighted}, but "
             f"{groups.name!r} has {judged.sum()}. Check sensitive_features and the holdout."
         )
-    whom, holdout = (
-        Whom.of(groups, show_values),
-        Holdout.of(predictions.frame, actual, weights, groups),
-    )
+    whom = Whom.of(groups, show_values)
+    holdout = Holdout.of(predictions.frame, actual, weights, groups)
     rate_gauge = partial(
         RateGauge,
         whom=whom,
@@ -89,7 +87,7 @@ def measure_fairness(
         _require_defined(compared_rates, judged, groups.sizes, weighted)
     width = _gap([gauge.values for gauge in compared_rates], judged)
     if over := above(f"The {metric} gap by {groups.name}", width, "max_gap", max_gap):
-        broken += [*over, *(_extremes(gauge) for gauge in compared_rates if width == width)]
+        broken += over if np.isnan(width) else [*over, *map(_extremes, compared_rates)]
 
     gauges: list[Gauge] = [*compared_rates]
     if group_quality and compared:

@@ -91,6 +91,8 @@ class RateGauge(Gauge):
     """A rate of `_stats.rates`, which the baseline's decisions give for any release.
 
     `hits` turns each row's class into the yes or no that the rate counts as the decision.
+    `codes` has each row's group, and groups that are not `judged` get NaN. For `pooled`, see
+    `chance_of_flips`.
     """
 
     def __init__(
@@ -193,8 +195,10 @@ def _rounded(numbers: np.ndarray | list[float]) -> np.ndarray:
 
 
 def _with_folds(row: np.ndarray, n_folds: int) -> np.ndarray:
+    """Merge the parts in a row of a value and its parts."""
     return np.append(row[0], merged(row[1:], n_folds))
 
 
 def _variance(row: np.ndarray) -> float:
+    """Read the variance from a row that holds a value and either its variance or its parts."""
     return float(abs(row[1]) if len(row) == 2 else variance_of(row[None])[0])

@@ -58,10 +58,11 @@ def measure_recourse(
         whom = Whom.of(groups, show_values)
         by_group = FoldedRows(groups.codes, holdout.folds, weights)
         gauges += _gauges(by_group, whom, cost, refused, allowed)
+    watch = Watch(holdout, gauges)
     evidence = partial(
         Evidence,
         "Advice" if groups is None else f"Advice by {groups.name}",
-        remembered=(watch := Watch(holdout, gauges)),
+        remembered=watch,
         subject="" if groups is None else groups.name,
         shown=[Figure("cost_gap", "Largest gap in the cost of advice", unit="cost")],
         without_entry=Comparison(

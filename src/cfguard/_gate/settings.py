@@ -144,7 +144,7 @@ def read_settings(folder: Path) -> Settings:
 
 
 def has_checks(folder: Path) -> bool:
-    """Whether the project in `folder` plans checks, or tries to."""
+    """Whether the project in `folder` plans checks, or may mean to in settings with a mistake."""
     try:
         return bool(read_settings(folder).checks)
     except GateFileError:
@@ -152,6 +152,7 @@ def has_checks(folder: Path) -> bool:
 
 
 def _own_table(path: Path) -> Any:
+    """Return [tool.cfguard], and refuse headings that look like a slip for it or its tables."""
     content = parse_file(path, tomllib.loads, MAX_MEGABYTES) or {}
     tools = content["tool"] if isinstance(content.get("tool"), dict) else {}
     headings = ["cfguard"] if "cfguard" in content else []
@@ -183,7 +184,7 @@ def _plan(top: Mapping[str, Any], path: Path) -> tuple[PlannedCheck, ...]:
     for kind, fields in _CHECKS.items():
         given = top.get(kind, kind in _ON_BY_DEFAULT)
         where = f"[tool.cfguard.{kind}] in {path}"
-        for table in given if isinstance(given, list) else [] if given is False else [given]:
+        for table in [] if given is False else _listed(given):
             options = read_table({} if table is True else table, fields, where)
             _check_figures(kind, options, where)
             for check in _expand(kind, options, top, where):

@@ -91,17 +91,19 @@ class Watch(Remembered):
 
     def compare(self, last: Entry, error_rate: float) -> Comparison:
         recent, anchor = self.snapshot(last), self.snapshot(_anchor_of(last))
+        has_snapshot = "anchor" in last or "anchor_folds" in last
+        # By gauge, the change since the last release and the change since the anchor.
         shifts, drifts, unknown = {}, {}, []
         for gauge in self.gauges:
             if (earlier := gauge.earlier(recent)) is None:
                 unknown += [gauge] if np.isfinite(gauge.values).any() else []
                 continue
             shifts[gauge] = Shift(gauge, *earlier)
-            has_own = "anchor" in last or "anchor_folds" in last
-            values, chance = (has_own and gauge.earlier(anchor)) or earlier
+            values, chance = (has_snapshot and gauge.earlier(anchor)) or earlier
             levels = Levels.read(gauge, last)
             values = np.where(np.isnan(levels.anchor), values, levels.anchor)
             drifts[gauge] = Shift(gauge, values, chance.widened(np.nan_to_num(levels.carried)))
+        # Where the anchor is the last release, one test serves for both.
         apart = [
             drift
             for gauge, drift in drifts.items()
@@ -110,7 +112,7 @@ class Watch(Remembered):
         tests = tested([*shifts.values(), *apart], error_rate)
         found = findings(tests[: len(shifts)], tests[len(shifts) :])
         latest = {each.shift.gauge: each for each in tests[: len(shifts)]}
-        since_anchor = {each.shift.gauge: each for each in tests}
+        since_anchor = latest | {each.shift.gauge: each for each in tests[len(shifts) :]}
         moves = {g: moved_anchors(latest[g], since_anchor[g], error_rate) for g in shifts}
         lost, dropped = self._absent(last)
         return replace(

@@ -180,7 +180,8 @@ def _replay(model: RecourseClassifier, scenario: _Scenario) -> Iterator[dict[str
         first = 0 if scenario.window is None else max(0, period - scenario.window)
         model.fit(*periods.rows(first, period), as_of=now)
         honor = honor_report(model, model.ledger, as_of=now)
-        returns = _meet_returns(model, on_their_way, number, now) != favorable
+        turned_down = _meet_returns(model, on_their_way, number, now) != favorable
+        by_model, in_the_end = turned_down["model_decision"], turned_down["decision"]
         applicants, outcomes = periods.rows(period, period + 1)
         decisions = np.asarray(model.predict(applicants))
         plain = np.asarray(without_commitments(model).predict(applicants))
@@ -192,9 +193,9 @@ def _replay(model: RecourseClassifier, scenario: _Scenario) -> Iterator[dict[str
             "open_commitments": honor.n_commitments,
             "honor_rate": honor.rate,
             "region_rate": honor.region_rate,
-            "returned": len(returns),
-            "uces": int(returns["model_decision"].sum()),
-            "kept_by_decide": int((returns["model_decision"] & ~returns["decision"]).sum()),
+            "returned": len(turned_down),
+            "uces": int(by_model.sum()),
+            "kept_by_decide": int((by_model & ~in_the_end).sum()),
             **compared.figures(scorer.scores(applicants, favorable), scorer.has_probabilities),
             "report": getattr(model, "retrain_report_", None),
         }

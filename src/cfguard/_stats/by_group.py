@@ -1,4 +1,8 @@
-"""Metrics by group, with intervals that come from confusion counts instead of rows."""
+"""Metrics by group, with intervals that come from confusion counts instead of rows.
+
+`counts` has a row for each group, with the weight in the four cells of `rates`. `squares` has the
+squared weights in the same cells, from which the effective number of rows follows.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence

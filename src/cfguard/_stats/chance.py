@@ -67,6 +67,8 @@ def error_per_weight(error_rate: float, weights: np.ndarray, needs: np.ndarray) 
     A test can't use more than it `needs`, which is the chance that it passes its tolerance at all.
     What it leaves goes to the others, so that min(needs, share * weights) sums to the error rate.
     """
+    # Each candidate below gives the first tests all they need and splits the rest by weight. None
+    # spends more than the error rate, so the largest is the answer.
     order = np.argsort(needs / weights)
     spent_before = np.cumsum(needs[order]) - needs[order]
     weight_left = np.cumsum(weights[order][::-1])[::-1]

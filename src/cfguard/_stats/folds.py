@@ -79,6 +79,7 @@ def folded_calibration(
     ranks = pd.Series(probabilities).where(counted).groupby(rows.codes).rank(pct=True).fillna(1)
     tenths = np.ceil(CALIBRATION_BINS * ranks.to_numpy()).astype(np.intp) - 1
     bins, residuals = CALIBRATION_BINS * rows.codes + tenths, actual - probabilities
+    # With each bin's sign held fixed, the sum of distances is a mean over rows.
     signs = np.sign(np.bincount(bins, rows.weights * residuals))
     return folded_mean(rows, signs[bins] * residuals, counted)
 

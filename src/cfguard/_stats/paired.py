@@ -48,6 +48,7 @@ def chance_of_flips(
         return Chance(*np.zeros((2, codes.max() + 1)))
     steps = _steps(name, confusions(paired_counts(codes, actual, old, new, weights))[1])
     rows = paired_counts(codes, actual, old, new, weights > 0)
+    # Only rows whose flip would move the rate count. The axes left are group, old and new.
     rows = (rows * (steps != 0)[..., None, None]).sum(axis=1)
     people, gained, lost = rows.sum(axis=(1, 2)), rows[:, 0, 1], rows[:, 1, 0]
     flips, among = (each.sum() if pooled else each for each in (gained + lost, people))
@@ -55,6 +56,7 @@ def chance_of_flips(
     share = np.fmax((flips + 1) / (among + 2), divide(2 * np.minimum(gained, lost), people))
 
     def cumulant(power: int) -> np.ndarray:
+        """Each row adds a Poisson number of flips either way, each of its weight times its step."""
         sums = np.bincount(2 * codes + actual, weights**power, steps.size).reshape(steps.shape)
         return share * (sums * steps**power).sum(axis=1)
 
@@ -63,6 +65,7 @@ def chance_of_flips(
 
 def _steps(name: str, counts: np.ndarray) -> np.ndarray:
     """Return how far one more approval moves a rate, by group and true outcome. NaN becomes 0."""
+    # By true outcome, what an approval in place of a refusal adds above and below the line.
     above, below = (np.diff(np.isin(range(4), cells).reshape(2, 2) * 1).T for cells in RATES[name])
     moves = above - rate(name, counts)[:, None] * below
     return np.nan_to_num(divide(moves, support(name, counts)[:, None]))

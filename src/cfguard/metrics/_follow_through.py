@@ -1,4 +1,10 @@
-"""Who will act on their advice, learned from the ledger's history."""
+"""Who will act on their advice, learned from the ledger's history.
+
+Time runs in days from a commitment's issue. It is cut into *stages* that end at `edges`, the
+deciles of the times at which people came back. A logistic regression gives each commitment's hazard
+in each stage. Its chance is 1 - exp(-h), where h is the hazard that lies between its age and its
+expiry.
+"""
 
 from typing import Any
 
@@ -90,6 +96,7 @@ def chances(history: pd.DataFrame) -> pd.Series:
     hazards = _stage_hazards(history, features, edges)
     starts = np.append(0, edges[:-1])
     age, life = (waiting[name].to_numpy()[:, None] for name in ("age", "life"))
+    # The share of each stage that each open commitment still has before it.
     ahead = (np.minimum(edges, life) - np.maximum(starts, age)).clip(min=0) / (edges - starts)
     # Later than anyone has yet come back, the last stage's pace goes on. It counts as the evidence
     # of one return, so it fades as soon as people have been seen to stay away that long.
@@ -102,6 +109,7 @@ def chances(history: pd.DataFrame) -> pd.Series:
 
 
 def _features(history: pd.DataFrame) -> np.ndarray:
+    """Describe each piece of advice: the columns that it changes, how many, and its log cost."""
     codes, kinds = pd.factorize(history["advice"])
     # Not str.get_dummies, whose separator pandas 2 reads as a regular expression.
     columns = [dict.fromkeys(kind.split(" + "), 1) for kind in kinds]
@@ -129,5 +137,5 @@ def _stage_hazards(history: pd.DataFrame, features: np.ndarray, edges: np.ndarra
     design = np.column_stack([own, own * lateness[stages, None], 3 * np.eye(len(edges))[stages]])
     fit = LogisticRegression(max_iter=1000).fit(design, acted)
     early, growth, by_stage = np.split(fit.coef_[0], [own.shape[1], 2 * own.shape[1]])
-    odds = (features @ early)[:, None] + np.outer(features @ growth, lateness)
-    return np.logaddexp(0, odds + 3 * by_stage + fit.intercept_)
+    log_odds = (features @ early)[:, None] + np.outer(features @ growth, lateness)
+    return np.logaddexp(0, log_odds + 3 * by_stage + fit.intercept_)

@@ -77,10 +77,8 @@ def recourse_quality(
     judged = Model.of(model, X_train)
     judged.require_favorable(favorable_label)
     schema = Schema.learn(X_train)
-    kinds, train = (
-        Kinds.resolve(schema, constraints, judged.encoded_columns()),
-        schema.conform(X_train),
-    )
+    kinds = Kinds.resolve(schema, constraints, judged.encoded_columns())
+    train = schema.conform(X_train)
     learned, favorable = Learned.without_labels(kinds, train), None
     if y_train is not None:
         labels = read_labels(y_train, train.index, "y_train")
@@ -145,9 +143,8 @@ def _gain_by_boosting(
     leaf = int(np.clip(len(train) // 100, 5, 200))
     trees = HistGradientBoostingClassifier(max_depth=3, min_samples_leaf=leaf, random_state=0)
     trees.fit(encoded(train), favorable)
-    return np.asarray(trees.predict_proba(encoded(after)) - trees.predict_proba(encoded(before)))[
-        :, 1
-    ]
+    was, now = (trees.predict_proba(encoded(rows))[:, 1] for rows in (before, after))
+    return np.asarray(now - was)
 
 
 def _owners(people: pd.DataFrame, labels: pd.Index) -> pd.DataFrame:

@@ -74,10 +74,8 @@ class _HonorScorer(_Scorer):
         )
         if self.worst_group is None:
             return float(outcomes["kept"].sum() / outcomes["weight"].sum())
-        sums = grouped(outcomes, report.people, self.worst_group, self.bands)[
-            ["kept", "weight"]
-        ].sum()
-        return float((sums["kept"] / sums["weight"]).min())
+        groups = grouped(outcomes, report.people, self.worst_group, self.bands)
+        return float((groups["kept"].sum() / groups["weight"].sum()).min())
 
 
 def honor_scorer(
