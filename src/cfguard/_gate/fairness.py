@@ -9,6 +9,7 @@ import numpy as np
 from cfguard._gate.baseline import FEWEST_KEPT, Entry
 from cfguard._gate.evidence import Comparison, Evidence, above, require_shares
 from cfguard._gate.figures import (
+    BETWEEN_GROUPS,
     ERROR_RATES,
     RATE_TITLES,
     TOLERANCES,
@@ -68,10 +69,8 @@ def measure_fairness(
             f"A gap needs two groups of at least {count(min_group_size, 'row')}{weighted}, but "
             f"{groups.name!r} has {judged.sum()}. Check sensitive_features and the holdout."
         )
-    whom, holdout = (
-        Whom.of(groups, show_values),
-        Holdout.of(predictions.frame, actual, weights, groups),
-    )
+    whom = Whom.of(groups, show_values)
+    holdout = Holdout.of(predictions.frame, actual, weights, groups)
     rate_gauge = partial(
         RateGauge,
         whom=whom,
@@ -88,7 +87,7 @@ def measure_fairness(
         _require_defined(compared_rates, judged, groups.sizes, weighted)
     width = _gap([gauge.values for gauge in compared_rates], judged)
     if over := above(f"The {metric} gap by {groups.name}", width, "max_gap", max_gap):
-        broken += [*over, *(_extremes(gauge) for gauge in compared_rates if width == width)]
+        broken += over if np.isnan(width) else [*over, *map(_extremes, compared_rates)]
 
     gauges: list[Gauge] = [*compared_rates]
     if group_quality and compared:
@@ -133,7 +132,7 @@ def _between(name: str, harm: Harm, tolerance: float) -> Figure:
     harms: tuple[Harm, ...] = (
         ("gap", "loss") if (name, harm) == ("selection_rate", "gap") else (harm,)
     )
-    return Figure(f"{name}_between_groups", RATE_TITLES[name], harms, tolerance)
+    return Figure(name + BETWEEN_GROUPS, RATE_TITLES[name], harms, tolerance)
 
 
 def _gap(rates: list[np.ndarray], judged: np.ndarray) -> float:

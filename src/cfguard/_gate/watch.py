@@ -18,7 +18,8 @@ from cfguard._gate.anchors import moved_anchors
 from cfguard._gate.baseline import LEVEL_WIDTH, Entry, Numbers
 from cfguard._gate.changes import Shift, tested
 from cfguard._gate.evidence import Comparison, Remembered
-from cfguard._gate.findings import across_holdouts, findings, first_rows
+from cfguard._gate.figure_rows import first_rows
+from cfguard._gate.findings import across_holdouts, findings
 from cfguard._gate.gauges import Gauge, Snapshot
 from cfguard._gate.holdout import Holdout, may_be_same_people
 from cfguard._stats.chance import Chance
@@ -90,17 +91,19 @@ class Watch(Remembered):
 
     def compare(self, last: Entry, error_rate: float) -> Comparison:
         recent, anchor = self.snapshot(last), self.snapshot(_anchor_of(last))
+        has_snapshot = "anchor" in last or "anchor_folds" in last
+        # By gauge, the change since the last release and the change since the anchor.
         shifts, drifts, unknown = {}, {}, []
         for gauge in self.gauges:
             if (earlier := gauge.earlier(recent)) is None:
                 unknown += [gauge] if np.isfinite(gauge.values).any() else []
                 continue
             shifts[gauge] = Shift(gauge, *earlier)
-            has_own = "anchor" in last or "anchor_folds" in last
-            values, chance = (has_own and gauge.earlier(anchor)) or earlier
+            values, chance = (has_snapshot and gauge.earlier(anchor)) or earlier
             levels = Levels.read(gauge, last)
             values = np.where(np.isnan(levels.anchor), values, levels.anchor)
             drifts[gauge] = Shift(gauge, values, chance.widened(np.nan_to_num(levels.carried)))
+        # Where the anchor is the last release, one test serves for both.
         apart = [
             drift
             for gauge, drift in drifts.items()
@@ -109,7 +112,7 @@ class Watch(Remembered):
         tests = tested([*shifts.values(), *apart], error_rate)
         found = findings(tests[: len(shifts)], tests[len(shifts) :])
         latest = {each.shift.gauge: each for each in tests[: len(shifts)]}
-        since_anchor = {each.shift.gauge: each for each in tests}
+        since_anchor = latest | {each.shift.gauge: each for each in tests[len(shifts) :]}
         moves = {g: moved_anchors(latest[g], since_anchor[g], error_rate) for g in shifts}
         lost, dropped = self._absent(last)
         return replace(
@@ -200,16 +203,20 @@ class Watch(Remembered):
                 latest=gauge.values,
                 drift_variance=variance,
             )
-        fields: dict[str, Any] = {"levels": self._packed(levels)}
+        return {"levels": self._packed(levels)} | ({} if moving else self._anchor_snapshot(last))
+
+    def _anchor_snapshot(self, last: Entry) -> dict[str, Any]:
+        """Return the anchor's decisions and folds, where they differ from this release's."""
         anchor, now = _anchor_of(last), self.entry({})
-        if not moving and anchor.get("decisions") != now.get("decisions"):
+        fields: dict[str, Any] = {}
+        if anchor.get("decisions") != now.get("decisions"):
             fields["anchor"] = anchor["decisions"]
-        folds = {
-            name: anchor["folds"][name]
-            for name, kept in now.get("folds", {}).items()
-            if anchor["folds"].get(name, kept) != kept
-        }
-        return fields | ({"anchor_folds": folds} if folds and not moving else {})
+        for name, kept in now.get("folds", {}).items():
+            # A group that the anchor lacks starts from this release, as its level does.
+            earlier = dict(sorted((kept | anchor["folds"].get(name, {})).items()))
+            if earlier != kept:
+                fields.setdefault("anchor_folds", {})[name] = earlier
+        return fields
 
     def _packed(self, levels: Mapping[Gauge, Levels]) -> dict[str, Numbers]:
         return {g.figure.name: levels.get(g, Levels.fresh(g)).packed(g) for g in self.gauges}
