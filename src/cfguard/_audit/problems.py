@@ -19,7 +19,7 @@ TOPICS = {
         "slices": "A slice of the applicants is harmed by {}",
         "scores": "Scores differ by {}",
         "alternatives": "A model with a narrower gap by {} exists",
-        "model_families": "Another family of model has a narrower gap by {}",
+        "model_families": "A plain model has a narrower gap by {}",
         "step_effects": "Preprocessing widens a gap by {}",
         "seeds": "A gap by {} belongs to this one fit",
         "label_bias": "The training labels differ by {}",

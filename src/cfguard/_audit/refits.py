@@ -116,10 +116,15 @@ def families(context: AuditContext) -> dict[str, Refit]:
     return fit_all(context, {name: Recipe(name) for name in FAMILIES})
 
 
+def reaching_columns(context: AuditContext) -> list[Hashable]:
+    """Return the columns that the preprocessing passes on to the audited classifier."""
+    return [column for column, trace in context.shared(traces).items() if len(trace.outputs)]
+
+
 def blind_columns(context: AuditContext) -> list[Hashable]:
     """Return the columns that reach the audited classifier and hold no sensitive attribute."""
     columns = [c for c in context.predictor.columns if c not in context.sensitive_columns]
-    return [c for c in columns if len(context.shared(traces)[c].outputs)] or columns
+    return [c for c in reaching_columns(context) if c in columns] or columns
 
 
 @dataclass(frozen=True, eq=False)

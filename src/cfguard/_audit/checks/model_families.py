@@ -1,12 +1,21 @@
-"""Is a model of another family less discriminatory, and does it rank people as well?"""
+"""Is a plain model of a common family less discriminatory, and does it rank people as well?"""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.linear_model import LogisticRegression
 
 from cfguard._audit import contrasts, gaps, refits
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Exhibit, Finding
+from cfguard._models.nesting import library_of
+from cfguard._wording import listing
 
 
 def compared_families(context: AuditContext) -> pd.DataFrame:
@@ -25,8 +34,31 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
             row,
             "warning",
             f"On the same data{blind}, {row.model}",
-            f"Switch to {row.model}, or record why this less discriminatory model won't do.",
+            f"{_way_to(context, row.model)}, or record why this less discriminatory model won't "
+            "do.",
         )
+
+
+def _way_to(context: AuditContext, family: str) -> str:
+    """Say how to get from the audited model to a family's, which may be its own."""
+    if family != _family_of(context.predictor.model.inner_parts.classifier):
+        return f"Switch to {family}"
+    reaching = refits.reaching_columns(context)
+    if sensitive := [column for column in context.sensitive_columns if column in reaching]:
+        return f"Refit the model without {listing(sensitive)}"
+    return "The model is of this family already. Try plainer preprocessing and other settings"
+
+
+def _family_of(classifier: Any) -> str | None:
+    """Return which of `refits.FAMILIES` a classifier belongs to, if any."""
+    if isinstance(classifier, LogisticRegression):
+        return "logistic regression"
+    if isinstance(classifier, RandomForestClassifier):
+        return "random forest"
+    is_boosting = isinstance(
+        classifier, GradientBoostingClassifier | HistGradientBoostingClassifier
+    )
+    return "gradient boosting" if is_boosting or library_of(classifier) else None
 
 
 CHECK = Check(
