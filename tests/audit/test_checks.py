@@ -86,6 +86,7 @@ def test_sampling_against_a_population(fair, run, raised, share, word):
     options = {"sensitive_features": "ethnicity", "checks": "sampling"}
     population = {"A": 55, "B": 25, "C": 15, "D": 5}
     assert raised(run(fair, **options, reference=population)) == []
+    assert raised(run(fair, **options, reference=pd.Series(population))) == []
     report = run(fair, **options, reference={"ethnicity": population | {"C": share}})
     assert raised(report) == [("sampling", "ethnicity", "C")]
     assert f"{word}-sampled" in report.findings["message"][0]

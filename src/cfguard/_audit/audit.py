@@ -294,7 +294,7 @@ def audit(
         own_columns=own_columns,
         holding_columns={g.name: holding(g, frame, own_columns) for g in attributes},
         training=training,
-        reference=inputs.read_reference(reference or {}, attributes),
+        reference=inputs.read_reference({} if reference is None else reference, attributes),
         metrics=read_metrics(DEFAULT_METRICS if metrics is None else metrics),
         gap_metric=gap_metric,
         tolerance=tolerance,
