@@ -192,6 +192,13 @@ def test_a_check_that_breaks_is_not_a_pass(fair, run):
     assert "Jane Doe" not in report.to_html() + report.to_json()
 
 
+@pytest.mark.parametrize("name", ["recourse", "sampling"])
+def test_a_check_that_breaks_is_not_reported_as_the_fault_that_it_looks_for(fair, run, name):
+    with pytest.warns(RuntimeWarning, match="ZeroDivisionError"):
+        report = run(fair, checks=[Check(name, "accuracy_equity", lambda context: 1 / 0)])
+    assert report.problems["title"].tolist() == [f"The check {name} needs attention"]
+
+
 def test_one_disparity_is_one_problem_with_its_findings_behind_it(report):
     problems, raised = report.problems, report.findings.query("severity != 'info'")
     assert raised["problem"].isin(problems.index).all()

@@ -60,7 +60,7 @@ def gather(
     # An intersection's finding joins the problem of one of its parts, so those come first.
     is_joint = raised["attribute"].notna() & ~raised["attribute"].isin(attributes)
     for row in pd.concat([raised[~is_joint], raised[is_joint]]).itertuples():
-        topic = row.check if row.check in failed else _TOPIC_OF.get(row.check, row.check)
+        topic = _topic_of(row.check, failed)
         parts = [name for name in attributes if f" & {name} & " in f" & {row.attribute} & "]
         about = None if row.check in ("promises", "nominal_as_number") else row.attribute
         key = next((key for key in members if key[0] == topic and key[1] in parts), (topic, about))
@@ -73,6 +73,11 @@ def gather(
     for number, position in enumerate(table.index, start=1):
         numbers[list(members.values())[position]] = number
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="problem")), numbers
+
+
+def _topic_of(check: str, failed: Sequence[str]) -> str:
+    """Name a check's topic. One that broke, or is the user's, is apart from all of the `TOPICS`."""
+    return _TOPIC_OF[check] if check in _TOPIC_OF and check not in failed else f"check {check}"
 
 
 def in_order(findings: pd.DataFrame) -> pd.DataFrame:
@@ -98,7 +103,7 @@ def _problem(findings: pd.DataFrame, topic: str, attribute: str | None) -> dict[
     about = attribute if (counted["attribute"] == attribute).any() else lead["attribute"]
     return {
         "severity": lead["severity"],
-        "title": title.format(about) if title else f"The check {topic} needs attention",
+        "title": title.format(about) if title else f"The {topic} needs attention",
         "attribute": attribute,
         "people": np.round(people),
         "checks": ", ".join(findings["check"].unique()),
