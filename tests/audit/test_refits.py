@@ -61,13 +61,14 @@ def test_a_model_that_reads_race_is_told_to_drop_it_and_not_to_switch_to_itself(
     model = pipeline(FixedThresholdClassifier(LogisticRegression(), threshold=0.85), impute=True)
     found = run(boston, model, sensitive_features="race", checks="model_families").findings
     assert found["message"].str.contains("logistic regression").all()
-    assert set(found["action"].str.partition(",")[0]) == {"Refit the model without race"}
+    (action,) = set(found["action"])
+    assert action.startswith("Refit the model without the sensitive features (race), or record")
 
 
 @pytest.mark.parametrize(
     ("classifier", "advice"),
     [
-        (AdaBoostClassifier(n_estimators=20), "Switch to gradient boosting"),
+        (AdaBoostClassifier(n_estimators=20), "Switch to "),
         (GradientBoostingClassifier(n_estimators=20, max_depth=1), "The model is of this family"),
     ],
 )

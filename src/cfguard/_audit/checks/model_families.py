@@ -45,7 +45,7 @@ def _way_to(context: AuditContext, family: str) -> str:
         return f"Switch to {family}"
     reaching = refits.reaching_columns(context)
     if sensitive := [column for column in context.sensitive_columns if column in reaching]:
-        return f"Refit the model without {listing(sensitive)}"
+        return f"Refit the model without the sensitive features ({listing(sensitive)})"
     return "The model is of this family already. Try plainer preprocessing and other settings"
 
 
