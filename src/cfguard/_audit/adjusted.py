@@ -11,24 +11,17 @@ import pandas as pd
 from scipy.linalg import solve
 
 from cfguard._audit import contrasts, telling
-from cfguard._audit.checks.permutation_importance import permutation_effects
 from cfguard._audit.context import AuditContext
-from cfguard._audit.encoding import Design, modeled_groups
+from cfguard._audit.encoding import Design
+from cfguard._audit.permutation import other_columns
+from cfguard._audit.samples import modeled_groups
 from cfguard._stats.intervals import Z95, estimate
 from cfguard._tables.groups import Groups
 
-MOST_COLUMNS, MOST_TERMS = 100, 400
+MOST_TERMS = 400
 # If the other columns explain more of a group than this, nobody outside it is like its members.
 INSEPARABLE = 0.95
 RIDGE = 1e-3
-
-
-def other_columns(context: AuditContext, groups: Groups) -> pd.Series:
-    """Return the importance of the columns that make people alike, the greatest first."""
-    own = context.columns_of(groups)
-    effects = context.shared(permutation_effects).by_column
-    moves = {c: np.abs(effect).mean() for c, effect in effects.items() if c not in own}
-    return pd.Series(moves, dtype=float).nlargest(MOST_COLUMNS)
 
 
 def adjusted_gaps(

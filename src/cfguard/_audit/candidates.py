@@ -7,10 +7,10 @@ from itertools import islice
 import numpy as np
 
 from cfguard._audit import refits
-from cfguard._audit.checks.permutation_importance import permutation_effects
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import NotAssessed
 from cfguard._audit.gaps import Disparity
+from cfguard._audit.permutation import permutation_effects
 from cfguard._audit.recoding import Recoding
 from cfguard._audit.refits import Recipe
 from cfguard._models.inspection import simpler_settings

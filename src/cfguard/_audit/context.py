@@ -21,9 +21,6 @@ T = TypeVar("T")
 # Takes rows of X in their own container, and returns a weight for each value.
 Explainer: TypeAlias = Callable[..., Table]
 
-# Checks that call or fit a model for each group take the largest groups.
-MOST_GROUPS_PROBED = 20
-
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
@@ -214,10 +211,3 @@ class AuditContext:
         if self.training is None:
             raise NotAssessed("It refits models, so it needs X_train and y_train.")
         return self.training
-
-
-def largest(groups: Groups, fewest: int = FEWEST_SHOWN) -> np.ndarray:
-    """Return the codes of the groups to probe, largest first."""
-    sizes = groups.sizes
-    codes = np.argsort(-sizes, kind="stable")[:MOST_GROUPS_PROBED]
-    return codes[sizes[codes] >= fewest]

@@ -8,26 +8,11 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from cfguard._audit.context import AuditContext, largest
 from cfguard._tables.encoding import Encoding
-from cfguard._tables.groups import SMALL_GROUP, Groups
 from cfguard._values import as_floats, holds_numbers
 
-MOST_ROWS_MODELED = 20_000
-MOST_CELLS_MODELED = 10_000_000
 # The share of an amount's values, at each end, that count as outliers.
 OUTLYING = 0.005
-
-
-def modeled_rows(context: AuditContext, n_rows: int | None = None) -> np.ndarray:
-    """Return, in random order, the rows to model: of X, or of a table with `n_rows` rows."""
-    return context.sample(min(MOST_ROWS_MODELED, MOST_CELLS_MODELED // context.X.shape[1]), n_rows)
-
-
-def modeled_groups(groups: Groups, rows: np.ndarray) -> list[int]:
-    """Return the codes of the largest groups that have enough of the rows, and leave enough."""
-    sizes = np.bincount(groups.codes[rows], minlength=len(groups.labels))
-    return [c for c in largest(groups) if min(sizes[c], len(rows) - sizes[c]) >= SMALL_GROUP]
 
 
 def numbers_of(values: pd.Series) -> np.ndarray | None:

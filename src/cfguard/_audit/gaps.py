@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts, telling
-from cfguard._audit.context import MOST_GROUPS_PROBED, AuditContext
-from cfguard._audit.encoding import modeled_rows
+from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Dots, Exhibit, Finding, NotAssessed
+from cfguard._audit.samples import MOST_GROUPS_PROBED, modeled_rows
 from cfguard._stats.intervals import estimate
 from cfguard._stats.rates import RATES, better_side, divide, rates_of
 from cfguard._tables.groups import SMALL_GROUP, Groups

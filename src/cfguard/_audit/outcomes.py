@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from cfguard._audit.context import MOST_GROUPS_PROBED
 from cfguard._audit.record import Record
+from cfguard._audit.samples import MOST_GROUPS_PROBED
 
 RATES = ["true_positive_rate", "false_positive_rate"]
 

@@ -11,11 +11,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.linear_model import LogisticRegression
 
 from cfguard._audit.context import AuditContext
-from cfguard._audit.encoding import Design, modeled_rows
+from cfguard._audit.encoding import Design
 from cfguard._audit.findings import NotAssessed
 from cfguard._audit.lineage import traces
 from cfguard._audit.predictor import Predictor
 from cfguard._audit.recoding import Recoding
+from cfguard._audit.samples import modeled_rows
 from cfguard._models.inspection import refitted_for_scores
 from cfguard._seeds import seeded
 from cfguard._workers import staying_on_this_worker

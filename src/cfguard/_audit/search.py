@@ -15,10 +15,10 @@ import pandas as pd
 from cfguard._audit import candidates, contrasts, gaps, reductions, refits
 from cfguard._audit.alternative import Alternative
 from cfguard._audit.context import AuditContext
-from cfguard._audit.encoding import modeled_rows
 from cfguard._audit.findings import NotAssessed
 from cfguard._audit.gaps import Disparity, Outcome
 from cfguard._audit.refits import Recipe, Refit
+from cfguard._audit.samples import modeled_rows
 
 MOST_TARGETS = 2
 # The reductions to fit for a single gap, and for each of two gaps and for both together.

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfguard._audit.context import AuditContext, largest
+from cfguard._audit.context import AuditContext
 from cfguard._audit.encoding import rounded
 from cfguard._audit.findings import NotAssessed
+from cfguard._audit.samples import largest
 from cfguard._constraints.kinds import Kinds
 from cfguard._estimators.recourse import RecourseClassifier
 from cfguard._models.model import NoAdviceError

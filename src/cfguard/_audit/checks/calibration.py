@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts
-from cfguard._audit.context import AuditContext, largest
+from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Exhibit, Finding, Lines, NotAssessed
+from cfguard._audit.samples import largest
 from cfguard._tables.groups import SMALL_GROUP
 
 MOST_CURVES, MOST_BINS = 5, 8

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts
-from cfguard._audit.context import AuditContext, largest
+from cfguard._audit.context import AuditContext
 from cfguard._audit.controls import is_stated, least_sizable
-from cfguard._audit.encoding import MOST_ROWS_MODELED, modeled_rows
 from cfguard._audit.findings import Check, Exhibit, Finding
 from cfguard._audit.predictor import Variant
+from cfguard._audit.samples import MOST_ROWS_MODELED, largest, modeled_rows
 from cfguard._stats.intervals import estimate
 from cfguard._stats.paired import mean_shift
 from cfguard._tables.groups import Groups

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Iterator
 import pandas as pd
 
 from cfguard._audit import contrasts, local
-from cfguard._audit.adjusted import other_columns
 from cfguard._audit.checks.local_explanations import explained
 from cfguard._audit.checks.similar_people import gaps_among_similar
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Finding
+from cfguard._audit.permutation import other_columns
 
 # Explanations misstate a column's part if they give it less than this much of it.
 UNDERSTATED = 0.5

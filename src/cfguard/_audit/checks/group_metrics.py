@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts
-from cfguard._audit.context import AuditContext, largest
+from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
+from cfguard._audit.samples import largest
 from cfguard._stats.by_group import measure_groups
 from cfguard._stats.intervals import Z95, estimate
 from cfguard._stats.rates import better_side

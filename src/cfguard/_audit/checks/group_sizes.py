@@ -6,8 +6,9 @@ from itertools import combinations
 import pandas as pd
 
 from cfguard._audit import contrasts
-from cfguard._audit.context import MOST_GROUPS_PROBED, AuditContext
+from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding
+from cfguard._audit.samples import MOST_GROUPS_PROBED
 from cfguard._stats.intervals import one_share
 from cfguard._tables.groups import MAX_GROUPS, SMALL_GROUP
 

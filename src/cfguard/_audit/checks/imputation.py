@@ -6,8 +6,8 @@ import numpy as np
 
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext
-from cfguard._audit.encoding import modeled_rows
 from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
+from cfguard._audit.samples import modeled_rows
 from cfguard._tables.groups import Groups
 
 MOST_COLUMNS = 20

@@ -7,9 +7,10 @@ import pandas as pd
 
 from cfguard._audit import contrasts
 from cfguard._audit.context import AuditContext
-from cfguard._audit.encoding import level_codes, modeled_rows, numbers_of
+from cfguard._audit.encoding import level_codes, numbers_of
 from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
 from cfguard._audit.lineage import dense, processed_matrix, traces
+from cfguard._audit.samples import modeled_rows
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:

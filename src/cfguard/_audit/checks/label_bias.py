@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from cfguard._audit import contrasts
 from cfguard._audit.adjusted import adjusted_gaps
 from cfguard._audit.context import AuditContext
-from cfguard._audit.encoding import modeled_rows
 from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
+from cfguard._audit.samples import modeled_rows
 from cfguard._tables.groups import SMALL_GROUP
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts, telling
-from cfguard._audit.checks.permutation_importance import permutation_effects
 from cfguard._audit.context import AuditContext
-from cfguard._audit.encoding import modeled_rows
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
+from cfguard._audit.permutation import permutation_effects
+from cfguard._audit.samples import modeled_rows
 from cfguard._tables.groups import SMALL_GROUP
 
 # No honest column foretells what people will do with this AUC. Nor does one have values that are

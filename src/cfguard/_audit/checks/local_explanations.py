@@ -9,8 +9,9 @@ import pandas as pd
 from scipy import stats
 
 from cfguard._audit import local
-from cfguard._audit.context import AuditContext, largest
+from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding
+from cfguard._audit.samples import largest
 from cfguard._seeds import seeded
 
 N_PEOPLE = 24

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts, gaps
-from cfguard._audit.context import AuditContext, largest
-from cfguard._audit.encoding import modeled_rows
+from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Check, Exhibit, Finding, NotAssessed
+from cfguard._audit.samples import largest, modeled_rows
 from cfguard._stats.rates import FN, FP, RATES, TN, TP, rates_of
 from cfguard._tables.groups import SMALL_GROUP, Groups
 

@@ -1,47 +1,27 @@
 """Which columns move the model, in which direction, and for whom?"""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts
-from cfguard._audit.context import AuditContext, largest
+from cfguard._audit.context import AuditContext
 from cfguard._audit.encoding import numbers_of
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding
+from cfguard._audit.permutation import MOST_ROWS, PermutationEffects, permutation_effects
+from cfguard._audit.samples import largest
 from cfguard._stats.intervals import estimate
 from cfguard._stats.paired import mean_shift
 from cfguard._tables.groups import FEWEST_SHOWN, SMALL_GROUP, label_of
 
-MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 3000, 100, 40_000_000
 MOST_BY_GROUP = 8
-
-
-@dataclass(frozen=True, eq=False)
-class PermutationEffects:
-    """For sampled rows and each column: the score less the score with someone else's value."""
-
-    rows: np.ndarray
-    by_column: dict[Hashable, np.ndarray]
-
-    def is_used(self, column: Hashable) -> bool:
-        return bool(np.abs(self.by_column[column]).max() > 1e-9)
-
-
-def permutation_effects(context: AuditContext) -> PermutationEffects:
-    X, predictor, rng = context.X, context.predictor, context.rng("permutation")
-    rows = context.sample(int(np.clip(MOST_CELLS / X.shape[1] ** 2, FEWEST_ROWS, MOST_ROWS)))
-    own = predictor.scores(X.take(rows))
-    variants = ((rows, {column: rng.permutation(rows)}) for column in X)
-    shuffled = predictor.on_variants(predictor.scores, X, variants)
-    return PermutationEffects(rows, {column: own - next(shuffled) for column in X})
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     effects = context.shared(permutation_effects)
     records = [
-        {"feature": column, "direction": _direction(context.X[column].take(effects.rows), effect)}
+        {"feature": column, "direction": _direction(context, effects, column)}
         | _mean(np.abs(effect))
         for column, effect in effects.by_column.items()
     ]
@@ -68,9 +48,10 @@ def _mean(values: np.ndarray) -> dict[str, float]:
     return {name: columns[name] for name in ("value", "low", "high")}
 
 
-def _direction(values: pd.Series, effect: np.ndarray) -> str:
-    if np.abs(effect).max() <= 1e-9:
+def _direction(context: AuditContext, effects: PermutationEffects, column: Hashable) -> str:
+    if not effects.is_used(column):
         return "not used"
+    values, effect = context.X[column].take(effects.rows), effects.by_column[column]
     numbers = numbers_of(values)
     if numbers is not None:
         ranks = pd.Series(numbers).rank()

@@ -10,11 +10,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
 from cfguard._audit import contrasts, telling
-from cfguard._audit.adjusted import other_columns
-from cfguard._audit.checks.permutation_importance import permutation_effects
-from cfguard._audit.context import AuditContext, largest
-from cfguard._audit.encoding import Design, binned, modeled_groups, modeled_rows, numbers_of
+from cfguard._audit.context import AuditContext
+from cfguard._audit.encoding import Design, binned, numbers_of
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
+from cfguard._audit.permutation import other_columns, permutation_effects
+from cfguard._audit.samples import largest, modeled_groups, modeled_rows
 from cfguard._tables.groups import SMALL_GROUP, Groups
 
 # A proxy reaches this AUC, and is surely above telling.WEAK.

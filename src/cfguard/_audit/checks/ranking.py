@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 from cfguard._audit import contrasts, telling
 from cfguard._audit.checks.leakage import column_aucs
 from cfguard._audit.context import AuditContext
-from cfguard._audit.encoding import modeled_rows
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding
+from cfguard._audit.samples import modeled_rows
 from cfguard._tables.groups import SMALL_GROUP
 
 

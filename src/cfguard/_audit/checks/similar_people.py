@@ -7,10 +7,12 @@ import pandas as pd
 from sklearn.metrics import pairwise_distances
 
 from cfguard._audit import contrasts
-from cfguard._audit.adjusted import MOST_TERMS, adjusted_gaps, other_columns
+from cfguard._audit.adjusted import MOST_TERMS, adjusted_gaps
 from cfguard._audit.context import AuditContext
-from cfguard._audit.encoding import Design, modeled_rows
+from cfguard._audit.encoding import Design
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
+from cfguard._audit.permutation import other_columns
+from cfguard._audit.samples import modeled_rows
 from cfguard._stats.intervals import one_share
 from cfguard._tables.groups import SMALL_GROUP, Groups
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts
-from cfguard._audit.context import AuditContext, largest
-from cfguard._audit.encoding import binned, modeled_rows, numbers_of, rounded
+from cfguard._audit.context import AuditContext
+from cfguard._audit.encoding import binned, numbers_of, rounded
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
+from cfguard._audit.samples import largest, modeled_rows
 from cfguard._stats.by_group import everyone_else
 from cfguard._stats.intervals import Z95, effective_size, estimate, two_shares
 from cfguard._stats.rates import divide
