@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cfguard._applicant_wording import Wording
-from cfguard._audit import inputs, rubric, views
+from cfguard._audit import inputs, rubric, running, views
 from cfguard._audit.attribute_columns import holding
 from cfguard._audit.context import AuditContext, Explainer
 from cfguard._audit.controls import read_controls
@@ -173,8 +173,8 @@ def audit(
     explainer: Explainer | None = None,
     ledger: LedgerLike | None = None,
     as_of: When = None,
-    checks: rubric.CheckChoice | None = None,
-    extra_checks: rubric.CheckChoice = (),
+    checks: running.CheckChoice | None = None,
+    extra_checks: running.CheckChoice = (),
     show_individuals: bool = False,
     n_jobs: int | None = None,
     random_state: RandomState = 0,
@@ -250,7 +250,7 @@ def audit(
     >>> report.rubric.loc["model_specific", "status"]  # this row needs X_train and y_train
     'not assessed'
     """
-    chosen = rubric.choose(checks, extra_checks)
+    chosen = running.choose(checks, extra_checks)
     rates_of(gap_metric)
     tolerance = as_share(tolerance, "tolerance", exclusive=True)
     min_ratio = as_share(min_ratio, "min_ratio")
@@ -290,7 +290,7 @@ def audit(
         intersections=intersections,
         controls=controls,
         permitted=inputs.read_permitted(permitted, attributes),
-        alpha=rubric.alpha_of(chosen),
+        alpha=running.alpha_of(chosen),
         own_columns=own_columns,
         holding_columns={g.name: holding(g, frame, own_columns) for g in attributes},
         training=training,
@@ -305,5 +305,5 @@ def audit(
         show_individuals=show_individuals,
         n_jobs=n_jobs,
     )
-    results = [rubric.run_check(check, context) for check in chosen]
+    results = [running.run_check(check, context) for check in chosen]
     return AuditReport(context, results + rubric.judge_communication(results))

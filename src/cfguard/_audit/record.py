@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
@@ -12,9 +12,10 @@ import pandas as pd
 from scipy.special import expit
 
 from cfguard._audit.context import AuditContext
-from cfguard._audit.findings import Exhibit, Result
+from cfguard._audit.findings import RUBRIC_ROWS, SEVERITIES, Exhibit, Result
 from cfguard._audit.problems import gather
-from cfguard._audit.rubric import FALSE_ALARMS, findings_table, rubric_table
+from cfguard._audit.rubric import rubric_table
+from cfguard._audit.running import FALSE_ALARMS
 from cfguard._models.identity import identify
 from cfguard._models.parts import Cutoff
 from cfguard._tables.hashing import row_hashes
@@ -22,9 +23,16 @@ from cfguard._times import as_time
 from cfguard._values import as_python
 from cfguard._wording import count
 
+FINDING_COLUMNS = [
+    *("rubric_row", "check", "severity", "attribute", "feature", "group"),
+    *("message", "action", "value", "low", "high", "people"),
+]
+
 
 @dataclass(frozen=True, eq=False)
 class Record:
+    """It holds no model and no rows. `facts` describe the audit, and `hashes` its data."""
+
     facts: dict[str, Any]
     hashes: dict[str, str]
     problems: pd.DataFrame
@@ -69,7 +77,7 @@ def record_of(context: AuditContext, results: Sequence[Result]) -> Record:
         [(r.check.name, r.check.rubric_row, r.status, r.reason, r.check.method) for r in results],
         columns=["check", "rubric_row", "status", "reason", "method"],
     )
-    findings, failed = findings_table(results), checks.loc[checks["status"] == "failed", "check"]
+    findings, failed = _findings(results), checks.loc[checks["status"] == "failed", "check"]
     problems, numbers = gather(findings, [g.name for g in context.attributes], failed.tolist())
     return Record(
         _facts(context),
@@ -80,6 +88,22 @@ def record_of(context: AuditContext, results: Sequence[Result]) -> Record:
         checks.set_index("check"),
         {result.check.name: result.exhibits for result in results},
     )
+
+
+def _findings(results: Sequence[Result]) -> pd.DataFrame:
+    """List the findings, the worst first."""
+    records = []
+    for result in results:
+        for finding in result.findings:
+            # A finding about an attribute as a whole is about that attribute's column.
+            feature = finding.attribute if finding.feature is None else str(finding.feature)
+            names = {"rubric_row": result.check.rubric_row, "check": result.check.name}
+            records.append(names | asdict(finding) | {"feature": feature})
+    records.sort(
+        key=lambda r: (-SEVERITIES.index(r["severity"]), RUBRIC_ROWS.index(r["rubric_row"]))
+    )
+    table = pd.DataFrame(records, columns=FINDING_COLUMNS, dtype=object)
+    return table.astype(dict.fromkeys(["value", "low", "high", "people"], float))
 
 
 def _facts(context: AuditContext) -> dict[str, Any]:
