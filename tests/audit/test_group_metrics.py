@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import accuracy_score, f1_score, precision_score
 
-from cfguard import group_metrics
-from cfguard._audit.findings import Check
+from cfguard import Check, group_metrics
 from cfguard._stats import rates
 from cfguard._stats.advice_cost import mean_costs
 from cfguard._stats.intervals import share_ratio, two_shares

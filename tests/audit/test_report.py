@@ -12,7 +12,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from cfguard import RecourseClassifier, audit
-from cfguard._audit.findings import RUBRIC_ROWS, Check, Dots, Exhibit, Finding
+from cfguard.auditing import RUBRIC_ROWS, Check, Dots, Exhibit, Finding
 from planted_faults import fair_data
 from public_data import pipeline
 

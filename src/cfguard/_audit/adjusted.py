@@ -21,13 +21,17 @@ from cfguard._tables.groups import Groups
 MOST_TERMS = 400
 # If the other columns explain more of a group than this, nobody outside it is like its members.
 INSEPARABLE = 0.95
+# Keeps the regressions solvable, though the indicators of a column add up to the constant.
 RIDGE = 1e-3
 
 
 def adjusted_gaps(
     context: AuditContext, X: pd.DataFrame, outcome: np.ndarray, groups: Groups, rows: np.ndarray
 ) -> pd.DataFrame:
-    """Compare an outcome on some `rows` of a table, which may be the training data."""
+    """Compare an outcome on some `rows` of a table, which may be the training data.
+
+    The result has rows as in `contrasts`. It is empty unless two groups have comparable people.
+    """
     codes = np.array(modeled_groups(groups, rows))
     if len(codes) < 2:
         return pd.DataFrame()
@@ -41,6 +45,7 @@ def adjusted_gaps(
         return pd.DataFrame()
     targets = np.column_stack([outcome[rows], inside]).astype(float)
     left = targets - terms @ _coefficients(terms, terms.T @ targets)
+    # What the other columns leave unexplained of the outcome, and of each group's indicator.
     result, members = left[:, 0], left[:, 1:]
 
     # Row g of `influence` holds each person's weight in group g's effect.
@@ -56,6 +61,7 @@ def adjusted_gaps(
         control = 0  # the largest
     contrast = influence[comparable] - influence[comparable][control]
     robust = np.linalg.norm(contrast * (result - members @ effects), axis=1)
+    # The robust error is too small for a small group with one outcome, so the plain one is a floor.
     error = np.maximum(robust, result.std() * np.linalg.norm(contrast, axis=1))
     error *= np.sqrt(len(rows) / (len(rows) - terms.shape[1]))
     columns = names | {"n": n[comparable]} | estimate(contrast @ result, error)
@@ -75,5 +81,6 @@ def _shares_by_level(others: pd.DataFrame, inside: np.ndarray) -> Iterator[np.nd
 
 
 def _coefficients(terms: np.ndarray, products: np.ndarray) -> np.ndarray:
+    """Solve the normal equations, where `products` is `terms.T` times the targets."""
     gram = terms.T @ terms + RIDGE * np.eye(terms.shape[1])
     return np.asarray(solve(gram, products, assume_a="pos"))

@@ -14,7 +14,8 @@ from cfguard._values import as_floats, holds_numbers, same_values
 MISMATCH = 0.03
 # Any column is constant within a group of one, so small groups count only while they hold this few.
 SMALL_GROUPS_SHARE = 0.05
-_FIRST_ROWS = 200  # rule out nearly every column
+# So many rows rule out nearly every column, which saves reading the rest.
+_FIRST_ROWS = 200
 
 
 def columns_by_attribute(
@@ -55,6 +56,7 @@ def holding(groups: Groups, X: pd.DataFrame, own: Mapping[str, Hashable]) -> lis
     samples = [counted, counted & ~is_missing] if is_missing.any() else [counted]
 
     def follows(values: pd.Series, rows: np.ndarray) -> bool:
+        """Whether the column varies, and next to none of that is within the groups."""
         first = rows[:_FIRST_ROWS]
         with suppress(TypeError):  # values that can't be hashed
             if _mismatches(values.take(first), groups.codes[first]) <= 3 * MISMATCH * _FIRST_ROWS:

@@ -56,8 +56,8 @@ class AuditReport:
     tables : dict of name to DataFrame
         The figures behind each plot.
     verdict : str
-        "Fails" (an error), "Needs review" (a warning), "Incomplete" (a row of the rubric was not
-        assessed) or "No fault found".
+        Starts with "Fails" (an error), "Needs review" (a warning), "Incomplete" (a row of the
+        rubric was not assessed) or "No fault found".
 
     Examples
     --------

@@ -58,7 +58,11 @@ def variants(
 
 
 def _suspects(context: AuditContext, target: Disparity, choosing: np.ndarray) -> list[Hashable]:
-    """Rank columns by their part in the gap in scores, times its share of all that they do."""
+    """Return the columns that add most to a gap in scores, and do little else.
+
+    A column's `part` is how much more it adds to the control's mean score than to the group's. That
+    is weighted by its ratio to the column's whole effect, which favors a pure proxy.
+    """
     effects = context.shared(permutation_effects)
     seen = np.isin(effects.rows, choosing)
     sides = target.sides(effects.rows[seen])

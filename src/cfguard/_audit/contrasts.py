@@ -40,7 +40,8 @@ def against_control(
 
     `values` belong to the `rows` of X, by default all. High ones are good if `better` is 1, low
     ones if it is -1. With 0, or where no control has enough of these rows, each group is compared
-    with everyone else. Groups too small to test are left out.
+    with everyone else. Groups too small to test are left out. Boolean values are compared by
+    `of_shares`, and others by a normal test.
     """
     weight = context.weights[rows] if weighted else np.ones(len(values))
     is_share, tables = values.dtype == bool, []
@@ -113,7 +114,7 @@ def naming(groups: Groups, chosen: Any) -> dict[str, Any]:
 
 
 def _sums(groups: Groups, values: np.ndarray, weight: np.ndarray, rows: Any) -> np.ndarray:
-    """Return for each group: its rows, weights, squared weights, and the values' two moments."""
+    """Return five sums by group: rows, weights, squared weights, weighted values and squares."""
     terms = [(weight > 0, 1), (weight, 1), (weight**2, 2), (weight * values, 1)]
     terms.append((weight * values * values, 1))
     return np.array([groups.sums(term, rows=rows, power=power)[:, 0] for term, power in terms])
@@ -136,6 +137,7 @@ def stack(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
 
 
 def beyond_chance(table: pd.DataFrame, alpha: float) -> pd.Series:
+    """Test each comparison, with `alpha` split among all those of the table."""
     return table["p"] <= alpha / max(table["p"].count(), 1)
 
 

@@ -23,6 +23,7 @@ class Scale:
 
     @classmethod
     def around(cls, values: np.ndarray, percent: bool) -> "Scale":
+        """Cover the values with about four round steps."""
         known = values[np.isfinite(values)]
         low, high = (known.min(), known.max()) if len(known) else (0, 1)
         span = max(high - low, 0.02 if percent else 1e-9 * abs(high)) or 1
@@ -126,9 +127,7 @@ def _dot_panels(table: pd.DataFrame, plot: Dots, percent: bool, most: int) -> li
         ]
         panels.append(
             {
-                "title": _short(title).replace("_", " ")
-                if plot.panel == "metric"
-                else _short(title),
+                "title": _short(str(title).replace("_", " ") if plot.panel == "metric" else title),
                 "dots": dots,
                 "ticks": scale.ticks,
                 "line": scale.at(rows["line"].iloc[0]),
@@ -185,13 +184,9 @@ def _text(value: Any, percent: bool) -> str:
     if value is None:
         return "\N{EN DASH}"
     if isinstance(value, float):
-        return (
-            f"{value:z.1%}"
-            if percent
-            else f"{value:z.2f}"
-            if 0.1 <= abs(value) < 1e3
-            else f"{value:z.2g}"
-        )
+        if percent:
+            return f"{value:z.1%}"
+        return f"{value:z.2f}" if 0.1 <= abs(value) < 1e3 else f"{value:z.2g}"
     return f"{value:,}" if type(value) is int else _short(value)
 
 

@@ -37,7 +37,8 @@ class Outcome(NamedTuple):
 class Disparity:
     """A group, and the control that it is compared with under `gap_metric`.
 
-    It `is_real` if the audited model's gap matters and is not chance.
+    It `is_real` if the audited model's gap matters and is not chance. `n` counts the group's rows
+    that the rate rests on.
     """
 
     groups: Groups
@@ -61,32 +62,31 @@ def disparities(context: AuditContext) -> list[Disparity]:
     control is the largest group that may be one, wherever the gap to it is real too, unless that
     group has a real gap of its own.
     """
-    biggest = {}
-    for groups in context.attributes:
-        sizes = dict(zip(groups.labels, groups.sizes, strict=True))
-        biggest[groups.name] = tuple(
-            nlargest(1, context.controls[groups.name], key=sizes.__getitem__)
-        )
+    largest = {groups.name: _largest_control(context, groups) for groups in context.attributes}
+    # Each group is measured twice on each rate: against the best-off control, and the largest.
     table = contrasts.stack(
         contrasts.rate_against_control(each, name, context.attributes).assign(
-            rate=name, is_biggest=each is not context
+            rate=name, to_largest=each is not context
         )
-        for each in (context, replace(context, controls=biggest))
+        for each in (context, replace(context, controls=largest))
         for name in rates_of(context.gap_metric)
     )
     table = table[table["p"].notna() & (table["n"] >= SMALL_GROUP)]
     if table.empty:
         raise NotAssessed(f"It needs two groups with {SMALL_GROUP} rows that gap_metric counts.")
     gap = -table["value"] * table["rate"].map(better_side)
-    distinct = table.drop_duplicates(["attribute", "group", "control", "rate"])
-    is_real = (gap >= context.tolerance) & (table["p"] <= context.alpha / len(distinct))
-    is_largest = table["group"].eq(table["attribute"].map(lambda name: "".join(biggest[name])))
-    lags = table["attribute"].isin(table.loc[is_real & is_largest, "attribute"])
+    n_tests = len(table.drop_duplicates(["attribute", "group", "control", "rate"]))
+    is_real = (gap >= context.tolerance) & (table["p"] <= context.alpha / n_tests)
     table = table.assign(is_real=is_real, gap=gap, surely=gap - (table["high"] - table["low"]) / 2)
-    table = table[~(table["is_biggest"] & lags)]
-    table = table.assign(is_biggest=table["is_biggest"] & table["is_real"])
-    table = table.sort_values(["is_real", "is_biggest", "gap"], ascending=False, kind="stable")
+
+    real = table[is_real].itertuples()
+    largest_lags = {row.attribute for row in real if row.group in largest[row.attribute]}
+    table = table[~(table["to_largest"] & table["attribute"].isin(largest_lags))]
+    # A group keeps one row: a real gap to the largest, or else its widest real gap, or its widest.
+    table = table.assign(to_largest=table["to_largest"] & table["is_real"])
+    table = table.sort_values(["is_real", "to_largest", "gap"], ascending=False, kind="stable")
     table = table.drop_duplicates(["attribute", "group"])
+
     table = table.sort_values(["is_real", "surely"], ascending=False, kind="stable")
     by_name = {groups.name: groups for groups in context.attributes}
     return [
@@ -95,12 +95,22 @@ def disparities(context: AuditContext) -> list[Disparity]:
     ]
 
 
+def _largest_control(context: AuditContext, groups: Groups) -> tuple[str, ...]:
+    """Narrow an attribute's `controls`, of which there may be none, to the largest."""
+    sizes = dict(zip(groups.labels, groups.sizes, strict=True))
+    return tuple(nlargest(1, context.controls[groups.name], key=sizes.__getitem__))
+
+
 def worst_off(context: AuditContext) -> list[Disparity]:
     """Return the first of the `disparities` of each attribute."""
     first: dict[str, Disparity] = {}
     for each in context.shared(disparities):
         first.setdefault(each.groups.name, each)
     return list(first.values())
+
+
+def worst_real(context: AuditContext) -> list[Disparity]:
+    return [each for each in worst_off(context) if each.is_real]
 
 
 def audited(context: AuditContext) -> Outcome:
@@ -168,7 +178,11 @@ def compare(
 
 
 def _auc(scores: np.ndarray, actual: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return the AUC, and each person's influence on it (DeLong et al., 1988)."""
+    """Return the AUC, and each person's influence on it (DeLong et al., 1988).
+
+    `beats` is the share of the bad outcomes that a score is above, and `is_beaten` the share of the
+    good ones that it is below. A tie counts as half.
+    """
     levels = np.unique(scores, return_inverse=True)[1]
     good, bad = (divide(weights * side, weights @ side) for side in (actual, ~actual))
     of_good, of_bad = (np.bincount(levels, side) for side in (good, bad))
@@ -183,7 +197,9 @@ def _gaps(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return how far the group lags under each model, and each person's influence on that.
 
-    The norm of the influences is the standard error.
+    `sides` has each person's weight in the group and in the control, and `accepted` a row for each
+    model. Of a metric's rates, the one with the widest gap counts. The influences are those of the
+    delta method, so their norm is the standard error. People on neither side are left out of them.
     """
     counted = sides.any(axis=0)
     sides, cells = sides[:, counted], (2 * actual + accepted)[:, counted]
@@ -202,7 +218,7 @@ def _gaps(
     return np.array(gaps)[widest, models], np.array(influences)[widest, models]
 
 
-def shortfall(context: AuditContext, each: Disparity, outcome: Outcome, part: slice) -> float:
+def open_gap(context: AuditContext, each: Disparity, outcome: Outcome, part: slice) -> float:
     """Return one model's gap on a part of the rows, or 0 if it favors the group."""
     rows = modeled_rows(context)[part]
     sides = each.sides(rows) * context.weights[rows]
@@ -244,7 +260,7 @@ def ranks_as_well(table: pd.DataFrame) -> pd.Series:
     return auc_lost(table) <= AUC_MARGIN
 
 
-def of_worst_off(context: AuditContext, table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _of_worst_off(context: AuditContext, table: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """Yield, for each attribute, the rows about its worst-off group."""
     for each in worst_off(context):
         rows = table[(table["attribute"] == each.groups.name) & (table["group"] == each.group)]
@@ -277,7 +293,7 @@ def exhibit(
     context: AuditContext, name: str, change: str, table: pd.DataFrame, baseline: str = AUDITED
 ) -> Exhibit:
     """Show each model's gap for the worst-off group of each attribute, beside its AUC."""
-    shown, line = pd.concat(of_worst_off(context, table)), baseline.replace(" ", "_")
+    shown, line = pd.concat(_of_worst_off(context, table)), baseline.replace(" ", "_")
     each = estimate(shown["gap"], shown["gap_error"])
     columns = {
         "gap_for": gap_for(shown),

@@ -16,6 +16,8 @@ from cfguard._tables.frames import as_frame
 
 MOST_LEVELS_TRACED = 200
 MOST_AMOUNTS_TRACED = 16
+# A number that no real input is likely to be.
+MISSING = -np.pi
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +33,17 @@ class Trace:
 
 
 def processed_matrix(context: AuditContext, frame: pd.DataFrame) -> Any:
-    """Return the classifier's inputs as dense or sparse floats, where equal means equal."""
+    """Return the classifier's inputs as dense or sparse floats, only fit to be told apart.
+
+    Text is hashed and NaN becomes `MISSING`, so that equal inputs give equal numbers.
+    """
     with seeded(context.predictor.seed):
         data = context.predictor.model.transform(frame[context.predictor.columns])
     if sparse.issparse(data):
         return sparse.csr_array(data)
     table = as_frame(data)
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in table.dtypes):
-        return np.nan_to_num(table.to_numpy(dtype=float), nan=-np.pi, posinf=1e30, neginf=-1e30)
+        return np.nan_to_num(table.to_numpy(dtype=float), nan=MISSING, posinf=1e30, neginf=-1e30)
     return np.column_stack([_as_number(values) for _, values in table.items()])
 
 
@@ -46,7 +51,7 @@ def _as_number(values: pd.Series) -> np.ndarray:
     numbers = numbers_of(values)
     if numbers is None:
         return (pd.util.hash_pandas_object(values.astype(str), index=False) % 2**40).to_numpy(float)
-    return np.nan_to_num(numbers, nan=-np.pi)
+    return np.nan_to_num(numbers, nan=MISSING)
 
 
 def dense(matrix: Any) -> np.ndarray:
@@ -57,6 +62,7 @@ def traces(context: AuditContext) -> dict[Hashable, Trace]:
     """Trace each column through the preprocessing. This needs no names from the transformers."""
     X, rows = context.X, context.sample(50_000)
     probes = {column: rows[_distinct(X[column].take(rows))] for column in context.predictor.columns}
+    # The other columns are held at the values of one row, which has few missing.
     base = rows[X.take(rows[:100]).isna().sum(axis=1).argmin()]
     variants = ((np.full(len(probe), base), {column: probe}) for column, probe in probes.items())
     blocks = context.predictor.on_variants(partial(processed_matrix, context), X, variants)

@@ -17,11 +17,17 @@ from cfguard._audit.encoding import level_codes, numbers_of
 from cfguard._audit.predictor import Variant
 
 MOST_COLUMNS_EXPLAINED = 20
+# An explanation with less fidelity or stability than this is not to be relied on.
+FLOOR = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbors:
-    """Which of a person's values in `columns` each neighbor keeps, and its mean score."""
+    """One person's neighborhood.
+
+    `kept[i, j]` says whether neighbor i keeps the person's value in `columns[j]`. `scores[i]` is
+    its mean score over the donors that fill in the other values.
+    """
 
     columns: list[Hashable]
     kept: np.ndarray

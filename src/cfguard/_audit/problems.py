@@ -87,6 +87,7 @@ def in_order(findings: pd.DataFrame) -> pd.DataFrame:
 
 
 def _problem(findings: pd.DataFrame, topic: str, attribute: str | None) -> dict[str, Any]:
+    """Sum up findings that are `in_order`, so that the first leads."""
     lead = findings.iloc[0]
     title = TOPICS.get(topic, {}).get(lead["check"])
     counted = findings.dropna(subset="people")

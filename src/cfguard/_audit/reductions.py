@@ -32,6 +32,7 @@ MOMENTS = {
 
 
 def why_not(context: AuditContext) -> str | None:
+    """Say why no reduction can be fitted, in words that follow "because"."""
     if not context.require_training().attributes:
         return "they need the groups of the training rows: pass sensitive_features_train"
     if rates_of(context.gap_metric) not in MOMENTS:
@@ -64,7 +65,7 @@ def reductions(
 
     def trade_off(refit: Refit) -> tuple[float, float]:
         outcome = gaps.approving(context, refit.scores)
-        still_open = sum(gaps.shortfall(context, each, outcome, choosing) for each in targets)
+        still_open = sum(gaps.open_gap(context, each, outcome, choosing) for each in targets)
         return still_open, gaps.skill(context, refit.scores, choosing)
 
     recipe, plain = base
@@ -83,18 +84,19 @@ def reductions(
 
 
 def _next_strength(tried: dict[float, tuple[float, float]]) -> float | None:
-    """Halve the stretch with most to gain, if any has. The last stretch has no end: double.
+    """Return the most promising strength to try next, or None if none promises anything.
 
-    `tried` has the open gap and the skill at each strength. A stretch's gain is the gap that closes
-    over it, times its mean skill.
+    `tried` has the open gap and the skill at each strength. The midpoint of two neighbors promises
+    the gap that closes between them, times their mean skill. Twice the strongest promises the gap
+    that is still open, times its skill.
     """
     still_open, skill = tried[max(tried)]
-    gains = {max(2 * max(tried), 1): still_open * skill}
+    promise = {max(2 * max(tried), 1): still_open * skill}
     for weak, strong in pairwise(sorted(tried)):
         (before, skill), (after, skill_after) = tried[weak], tried[strong]
-        gains[(weak + strong) / 2] = (before - after) * (skill + skill_after) / 2
-    best = max(gains, key=gains.__getitem__)
-    return best if gains[best] > 0 else None
+        promise[(weak + strong) / 2] = (before - after) * (skill + skill_after) / 2
+    best = max(promise, key=promise.__getitem__)
+    return best if promise[best] > 0 else None
 
 
 def _tilt(context: AuditContext, target: Disparity, actual: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Fitting other models on the training data: variants of the audited one, and other families."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -56,8 +56,9 @@ class Refit:
 class Recipe:
     """How to fit one model: the name of a family, or else an unfitted variant of the audited one.
 
-    `rows` are positions in the training data, by default `training_rows`. `gains` replace their
-    labels: each is what approving that row is worth, and negative if it is a loss.
+    `gains` replace the labels: each is what approving that row is worth, and negative if it is a
+    loss. Only a variant takes `recodings`, and `rows`: positions in the training data, by default
+    `training_rows`.
     """
 
     estimator: Any
@@ -130,6 +131,8 @@ def blind_columns(context: AuditContext) -> list[Hashable]:
 
 @dataclass(frozen=True, eq=False)
 class _Variant:
+    """The audited model or a refit of it, behind the recodings of some of its columns."""
+
     predictor: Predictor
     recodings: Mapping[Hashable, Recoding]
 
@@ -181,7 +184,7 @@ class _Family:
         return np.asarray(self.classifier.predict_proba(self.design(frame))[:, 1])
 
 
-def _encoded(context: AuditContext) -> Sequence[Any]:
+def _encoded(context: AuditContext) -> tuple[Design, np.ndarray, np.ndarray]:
     """Return the families' design, and its matrices for the training rows and the modeled ones."""
     if not (columns := blind_columns(context)):
         raise NotAssessed("The model has no input besides the sensitive features.")

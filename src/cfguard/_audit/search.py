@@ -35,13 +35,18 @@ COLUMNS = [
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """What was tried: rows as from `gaps.compare`, for each candidate and each gap searched on.
+    """The candidates by name, and a row of `gaps.compare` for each of them and each gap.
 
-    They are measured on so many `rows`. By those figures a candidate `is_offered` if it is narrower
-    than the audited model and of some use, `on_frontier` if no other beats it on gap and AUC, and
-    `is_sure` if what it closes is beyond chance. `widens` names another gap that it widens, if any.
-    It `is_contender` if it is on the frontier of all, or of those not `fitted_with_groups`. For
-    each gap, at most one is `recommended`.
+    `tried` is measured on the judging half, and also has these columns:
+
+    - `rows`: the size of that half.
+    - `fitted_with_groups`: it is a reduction.
+    - `is_sure`: what it closes is beyond chance.
+    - `is_offered`: it ranks people usefully, and closes much of the gap or surely some.
+    - `on_frontier`: no other that is offered beats it on both gap and AUC.
+    - `is_contender`: it is on that frontier, or on that of those fitted without the groups.
+    - `widens`: another group whose gap it widens on the choosing half, or "".
+    - `recommended`: true of at most one for each gap.
     """
 
     tried: pd.DataFrame
@@ -51,7 +56,7 @@ class Search:
 def search(context: AuditContext) -> Search | None:
     """Search on the worst real gaps, one for each attribute, if any."""
     context.require_training()
-    targets = [each for each in gaps.worst_off(context) if each.is_real][:MOST_TARGETS]
+    targets = gaps.worst_real(context)[:MOST_TARGETS]
     if not targets:
         return None
     half = len(modeled_rows(context)) // 2
@@ -94,6 +99,7 @@ def _reduced(
     table = gaps.compare(context, outcomes, part=choosing, among=targets[:1])
     aucs = table.set_index("model")["auc"].copy()
     aucs[aucs.index.isin(list(refits.FAMILIES))] -= gaps.AUC_MARGIN
+    # All of the gaps together and, if there are several, each alone.
     aims = [targets, *([each] for each in targets if len(targets) > 1)]
     n_fits = FITS_FOR_ONE if len(aims) == 1 else FITS_FOR_EACH
     for name in aucs.sort_values(ascending=False, kind="stable").index:
@@ -107,7 +113,10 @@ def _reduced(
 
 
 def _equal_cutoff(context: AuditContext, scores: np.ndarray) -> float | None:
-    """Return the cut-off that comes nearest to the audited model's approval rate."""
+    """Return the cut-off that comes nearest to the audited model's approval rate.
+
+    It lies midway between two scores. There is none if it would miss by too much, or approve all.
+    """
     weights = context.weights[modeled_rows(context)]
     levels, codes = np.unique(scores, return_inverse=True)
     approved = np.bincount(codes, weights)[::-1].cumsum()[::-1] / weights.sum()
@@ -142,6 +151,7 @@ def _judge(context: AuditContext, own: pd.DataFrame, chosen_on: pd.DataFrame) ->
 
 
 def _frontier(table: pd.DataFrame) -> pd.Index:
+    """Return the rows that have a better AUC than every narrower one."""
     by_gap = table.sort_values(["gap", "auc"], ascending=[True, False], kind="stable")["auc"]
     return by_gap.index[by_gap > by_gap.cummax().shift(fill_value=0)]
 

@@ -26,15 +26,18 @@ def readings(values: pd.Series) -> list[np.ndarray]:
 def held_out_auc(levels: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Rank the levels on each half of the rows, and score that ranking on the other half.
 
-    `inside` has a mask of rows for each AUC wanted. The rows must be in random order.
+    `levels` has a code for each row, and `inside` a mask of rows for each AUC wanted. The halves
+    are the even and the odd rows, so the rows must be in random order.
     """
+    # The counts have the axes mask, half and level.
     width = levels.max() + 1
     cells = levels + width * (np.arange(len(levels)) % 2)
     total = np.bincount(cells, minlength=2 * width).reshape(2, width)
     hits = np.array([np.bincount(cells, each, 2 * width) for each in inside])
     hits = hits.reshape(len(inside), 2, width)
+    # Each level gets one more row at the overall share, so that a rare level is not ranked by luck.
     shares = (hits + hits.sum(axis=(1, 2), keepdims=True) / len(levels)) / (total + 1)
-    order = np.argsort(shares[:, ::-1], axis=-1, kind="stable")
+    order = np.argsort(shares[:, ::-1], axis=-1, kind="stable")  # by the other half
     positives, negatives = (np.take_along_axis(each, order, -1) for each in (hits, total - hits))
     wins = (positives * (negatives.cumsum(axis=-1) - negatives / 2)).sum(axis=(1, 2))
     pairs = (positives.sum(axis=-1) * negatives.sum(axis=-1)).sum(axis=1)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from cfguard._audit import local
 from cfguard._audit.figures import figure_of
 from cfguard._audit.outcomes import outcomes_by_group
 from cfguard._audit.problems import in_order
@@ -84,7 +85,13 @@ def applicant_page(explanation: Explanation) -> str:
     weights = explanation.reasons["weight"].clip(lower=0)
     widths = (100 * weights / weights.max()).fillna(0).round().astype(int)
     reasons = list(zip(explanation.statements, widths, strict=True))
-    return render("audit_applicant.html", explanation=explanation, reasons=reasons)
+    is_incomplete = min(explanation.fidelity, explanation.stability) < local.FLOOR
+    return render(
+        "audit_applicant.html",
+        explanation=explanation,
+        reasons=reasons,
+        is_incomplete=is_incomplete,
+    )
 
 
 def in_frame(page: str) -> str:

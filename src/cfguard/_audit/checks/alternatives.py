@@ -15,6 +15,10 @@ from cfguard._stats.intervals import Z95
 from cfguard._wording import count
 
 OTHERS = "other candidates"
+SHOWN = [
+    *("attribute", "group", "control", "model", "gap_before", "gap", "approval_rate", "auc_before"),
+    *("auc", "rows", "fitted_with_groups", "on_frontier", "is_contender", "recommended"),
+]
 
 
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
@@ -28,15 +32,12 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         return
     tried = found.tried
     yield _frontier(context, tried)
-    shown = ["attribute", "group", "control", "model", "gap_before", "gap", "approval_rate"]
-    shown += ["auc_before", "auc", "rows", "fitted_with_groups", "on_frontier", "is_contender"]
-    shown += ["recommended"]
-    yield Exhibit("alternatives", "Every candidate that was tried", tried[shown], percent=True)
+    yield Exhibit("alternatives", "Every candidate that was tried", tried[SHOWN], percent=True)
     for _, rows in tried.groupby("attribute", sort=False):
         yield _recommend(context, rows) if rows["recommended"].any() else _fall_short(context, rows)
     if why := reductions.why_not(context):
         yield Finding("info", f"The search left out fairlearn's reductions, because {why}.")
-    for left in [each for each in gaps.worst_off(context) if each.is_real][MOST_TARGETS:]:
+    for left in gaps.worst_real(context)[MOST_TARGETS:]:
         yield Finding(
             "info",
             f"The search took the {MOST_TARGETS} worst gaps, and not that for "
@@ -89,10 +90,8 @@ def _fall_short(context: AuditContext, rows: pd.DataFrame) -> Finding:
     families = families[families["attribute"] == row.attribute]
     for other in families.head(1).itertuples():
         lack += f" On all the rows, {other.model} is less discriminatory for {other.group}."
-    candidates, action = (
-        count(len(rows), "candidate"),
-        "Weigh the candidates in report.alternatives",
-    )
+    candidates = count(len(rows), "candidate")
+    action = "Weigh the candidates in report.alternatives"
     if row.may_pass or row.group in set(families["group"]):
         opening = (
             f"The search is inconclusive: of {candidates}, none passed, but there are too few "

@@ -21,7 +21,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     counts = labels.value_counts().rename(index=label_of)
     declared = context.predictor.model.classes
     classes = [] if declared is None else [label_of(label) for label in declared]
-    counts = counts[counts > 0].reindex(counts[counts > 0].index.union(classes), fill_value=0)
+    counts = counts[counts > 0]
+    counts = counts.reindex(counts.index.union(classes), fill_value=0)
     table = pd.DataFrame({"n": counts} | one_share(counts / len(labels), len(labels)))
     table = table.rename_axis("label").reset_index()
     yield Exhibit("classes", f"Classes in the {source} data", table, Dots("label"), percent=True)

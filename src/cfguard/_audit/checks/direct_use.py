@@ -82,7 +82,7 @@ def _changed_decisions(
     """`changes` says, for each group of the table, whether its value changes a row's decision."""
     name, is_permitted = groups.name, groups.name in context.permitted
     others = table[table["group"] != table["control"]]
-    # Named is the group that loses the most, of those that are affected and, if any is, sizable.
+    # Name the group that loses most, preferring those that are affected, and then the sizable.
     keys = [others["value"], others["n"] < least_sizable(groups), others["changed"] == 0]
     row: Any = others.iloc[np.lexsort(keys)[0]]
     stated, source = [label for label in groups.labels if is_stated(label)], ""

@@ -43,9 +43,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     title = "Information lost in preprocessing for each group, less the control group's"
     yield contrasts.exhibit("information_loss", title, table)
     found = contrasts.confirmed(table, context.alpha, 2 * context.tolerance, sign=1)
-    for row in (
-        found.drop_duplicates(["attribute", "feature"]).head(contrasts.MOST_FINDINGS).itertuples()
-    ):
+    found = found.drop_duplicates(["attribute", "feature"])
+    for row in found.head(contrasts.MOST_FINDINGS).itertuples():
         yield contrasts.finding(
             row,
             "warning",
@@ -57,7 +56,11 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
 
 
 def _lost(raw: pd.Series, became: np.ndarray) -> np.ndarray:
-    """Score from 0 to 1 how badly each raw value is recovered from what it became."""
+    """Score from 0 to 1 how badly each raw value is recovered from what it became.
+
+    For a category, that is the share of other levels among the rows that became the same. For an
+    amount, it is the squared error of its rank from their mean rank, over the ranks' variance.
+    """
     numbers = numbers_of(raw)
     if numbers is None:
         table = pd.DataFrame({"became": became, "level": level_codes(raw)})

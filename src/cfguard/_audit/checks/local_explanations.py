@@ -15,7 +15,6 @@ from cfguard._audit.samples import largest
 from cfguard._seeds import seeded
 
 N_PEOPLE = 24
-FLOOR = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +48,15 @@ def explained(context: AuditContext) -> Explained:
 def _people(context: AuditContext) -> np.ndarray:
     """Pick people from each large group in turn."""
     rng = context.rng("explained")
+    n_groups = max(2, N_PEOPLE // len(context.attributes) // 2)
     queues = [
-        [rng.permutation(np.flatnonzero(groups.codes == code))[:N_PEOPLE] for code in codes]
+        rng.permutation(np.flatnonzero(groups.codes == code))[:N_PEOPLE]
         for groups in context.attributes
-        for codes in [largest(groups, 1)[: max(2, N_PEOPLE // len(context.attributes) // 2)]]
+        for code in largest(groups, 1)[:n_groups]
     ]
-    turns = zip_longest(*(queue for each in queues for queue in each))
+    turns = zip_longest(*queues)
     picked = dict.fromkeys(row for turn in turns for row in turn if row is not None)
-    return np.array(list(picked)[: max(N_PEOPLE, 4 * len(queues))])
+    return np.array(list(picked)[: max(N_PEOPLE, 4 * len(context.attributes))])
 
 
 def _ask_explainer(context: AuditContext, people: pd.DataFrame, run: int) -> pd.DataFrame:
@@ -83,10 +83,11 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
         ("stability", "of an explanation is the same in a second run"),
     ]:
         ordered = np.sort(found.quality[measure])
+        # The median's interval lies between two order statistics, as in the sign test.
         margin = max(int(stats.binom.ppf(0.025, n, 0.5)) - 1, 0)
         value, low, high = float(np.median(ordered)), ordered[margin], ordered[-1 - margin]
         records.append({"measure": measure, "n": n, "value": value, "low": low, "high": high})
-        if high < FLOOR:
+        if high < local.FLOOR:
             yield Finding(
                 "warning",
                 f"The local explanations have low {measure}: typically only {value:.0%} {meaning} "
@@ -99,7 +100,7 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
                 high=high,
             )
     title = "Median quality of the local explanations"
-    plot = Dots("measure", reference=FLOOR)
+    plot = Dots("measure", reference=local.FLOOR)
     yield Exhibit("explanation_quality", title, pd.DataFrame(records), plot, percent=True)
     sizes = found.weights.abs().mean().sort_values(ascending=False, kind="stable")
     shares = (sizes / (sizes.sum() or 1)).rename_axis("feature").reset_index(name="value")

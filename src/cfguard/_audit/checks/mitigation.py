@@ -13,7 +13,8 @@ from cfguard._stats.rates import FN, FP, RATES, TN, TP, rates_of
 from cfguard._tables.groups import SMALL_GROUP, Groups
 
 MODEL = "a cut-off for each group"
-# The true outcomes that a rate counts, for the rates that a cut-off can equalize.
+# From the cells below a rate's line to the true outcomes that it counts, for the rates that a
+# cut-off can equalize.
 COUNTED = {(TN, FP, FN, TP): [False, True], (FN, TP): [True], (TN, FP): [False]}
 
 

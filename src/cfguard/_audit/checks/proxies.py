@@ -29,7 +29,7 @@ TOGETHER = "(all other columns)"
 def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     if (singles := _singles(context)).empty:
         raise NotAssessed(f"It needs another column, and groups of {SMALL_GROUP} rows or more.")
-    alpha = context.alpha / 3
+    alpha = context.alpha / 3  # for single columns, pairs, and all together
     strong = _best(contrasts.confirmed(singles, alpha, STRONG, sign=1))
     ranked = _best(singles)
     pairs = contrasts.stack(_pairs(context, groups, strong) for groups in context.attributes)
@@ -153,7 +153,11 @@ def _pairs(context: AuditContext, groups: Groups, strong: pd.DataFrame) -> pd.Da
 
 
 def _best_line(X: pd.DataFrame, inside: np.ndarray) -> tuple[tuple[Hashable, Hashable], np.ndarray]:
-    """Return the two amounts whose regression explains most of a group, and its fitted values."""
+    """Return the two amounts whose regression explains most of a group, and a score along its line.
+
+    All pairs are solved at once. For standardized columns with the correlation r and the products
+    t1 and t2 with the group, the slopes are t1 - r t2 and t2 - r t1, each over 1 - r ** 2.
+    """
     values = np.column_stack([block[:, 0] for block in Design.learn(X, 0).blocks(X).values()])
     values = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-12)
     first, second = np.triu_indices(X.shape[1], 1)
@@ -165,7 +169,7 @@ def _best_line(X: pd.DataFrame, inside: np.ndarray) -> tuple[tuple[Hashable, Has
     return (X.columns[first[best]], X.columns[second[best]]), line
 
 
-def _adds_to_both(pair: pd.Series, singles: pd.DataFrame) -> bool:
+def _adds_to_both(pair: Any, singles: pd.DataFrame) -> bool:
     """Whether a pair tells its group clearly better than either of its columns."""
     same = (singles["attribute"] == pair.attribute) & (singles["group"] == pair.group)
     return bool(pair.low > singles.loc[same & singles["feature"].isin(pair.parts), "high"].max())
@@ -179,7 +183,7 @@ def _together(context: AuditContext, groups: Groups, ranked: pd.DataFrame) -> pd
         return pd.DataFrame()
     X = np.column_stack([binned(context.X[c].take(rows), 32).clip(max=254) for c in columns])
     nominal = [numbers_of(context.X[column].take(rows)) is None for column in columns]
-    # The best-told group of any single column, and the largest.
+    # The best-told group of any single column, and the two largest.
     labels = {ranked["group"].iloc[0]}
     if len(groups.labels) > 2:
         labels |= {groups.labels[code] for code in largest(groups)[:2]}

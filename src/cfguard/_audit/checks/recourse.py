@@ -32,7 +32,8 @@ def run(context: AuditContext) -> Iterator[Finding | Exhibit]:
     offered = contrasts.against_control(context, advice.found, context.attributes, rows=rows)
     if offered.empty:
         raise NotAssessed("Too few people are refused to compare groups.")
-    alpha, each_stands_for = context.alpha / 3, len(refused) / len(rows)
+    alpha = context.alpha / 3  # for who gets advice, what shuts them out, and what it costs
+    each_stands_for = len(refused) / len(rows)
     title = "Refused people who get advice, less the share in the control group"
     yield contrasts.exhibit("recourse_offered", title, offered)
 

@@ -74,13 +74,11 @@ def _neighbors(context: AuditContext, groups: Groups) -> Iterator[dict]:
     same_group, accepted = groups.codes[rows, None] == groups.codes[rows], context.accepted[rows]
     for name, allowed in [("in the same group", same_group), ("in another group", ~same_group)]:
         candidates = np.where(allowed, distances, np.inf)
-        agrees = (accepted == accepted[candidates.argmin(axis=1)])[
-            np.isfinite(candidates).any(axis=1)
-        ]
+        has_neighbor = np.isfinite(candidates).any(axis=1)
+        agrees = (accepted == accepted[candidates.argmin(axis=1)])[has_neighbor]
         if len(agrees) >= SMALL_GROUP:
-            yield {"attribute": groups.name, "neighbor": name} | one_share(
-                agrees.mean(), len(agrees)
-            )
+            share = one_share(agrees.mean(), len(agrees))
+            yield {"attribute": groups.name, "neighbor": name} | share
 
 
 CHECK = Check(

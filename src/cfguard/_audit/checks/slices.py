@@ -68,6 +68,7 @@ def _within(
     options: dict[str, Any] = {"rows": rows, "cells": cells, "n_cells": MOST_LEVELS + 1}
     # The axes are group, level and term. The last level gathers the rare ones, and is no slice.
     own = np.stack([groups.sums(term, power=power, **options) for term, power in terms], axis=-1)
+    # These have one more axis in front, for the side: the group, and everyone else.
     inside = np.array([own, everyone_else(own)])[:, largest(groups)]
     outside = inside.sum(axis=2, keepdims=True) - inside
     is_tested = (np.minimum(inside[..., 0], outside[..., 0]) >= SMALL_GROUP).all(axis=0)
@@ -91,8 +92,10 @@ def _within(
 
 
 def _gap(sums: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
-    shares = divide(sums[..., 3], sums[..., 1]).clip(0, 1)
-    sizes = effective_size(sums[..., 1], sums[..., 2])
+    """Return both sides' approval rates and their test, from sums by side, slice and term."""
+    _, weight, squares, approved = np.moveaxis(sums, -1, 0)
+    shares = divide(approved, weight).clip(0, 1)
+    sizes = effective_size(weight, squares)
     return shares, two_shares(shares[0], sizes[0], shares[1], sizes[1])
 
 
