@@ -12,7 +12,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from cfguard import RecourseClassifier, audit
-from cfguard._audit.findings import RUBRIC_ROWS, Check, Dots, Exhibit, Finding
+from cfguard.auditing import RUBRIC_ROWS, Check, Dots, Exhibit, Finding
 from planted_faults import fair_data
 from public_data import pipeline
 
@@ -190,6 +190,13 @@ def test_a_check_that_breaks_is_not_a_pass(fair, run):
     assert not report.rubric.loc["imbalanced_data", "covered"]
     assert report.verdict.startswith("Needs review")
     assert "Jane Doe" not in report.to_html() + report.to_json()
+
+
+@pytest.mark.parametrize("name", ["recourse", "sampling"])
+def test_a_check_that_breaks_is_not_reported_as_the_fault_that_it_looks_for(fair, run, name):
+    with pytest.warns(RuntimeWarning, match="ZeroDivisionError"):
+        report = run(fair, checks=[Check(name, "accuracy_equity", lambda context: 1 / 0)])
+    assert report.problems["title"].tolist() == [f"The check {name} needs attention"]
 
 
 def test_one_disparity_is_one_problem_with_its_findings_behind_it(report):

@@ -7,10 +7,10 @@ from itertools import islice
 import numpy as np
 
 from cfguard._audit import refits
-from cfguard._audit.checks.permutation_importance import permutation_effects
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import NotAssessed
 from cfguard._audit.gaps import Disparity
+from cfguard._audit.permutation import permutation_effects
 from cfguard._audit.recoding import Recoding
 from cfguard._audit.refits import Recipe
 from cfguard._models.inspection import simpler_settings
@@ -58,7 +58,11 @@ def variants(
 
 
 def _suspects(context: AuditContext, target: Disparity, choosing: np.ndarray) -> list[Hashable]:
-    """Rank columns by their part in the gap in scores, times its share of all that they do."""
+    """Return the columns that add most to a gap in scores, and do little else.
+
+    A column's `part` is how much more it adds to the control's mean score than to the group's. That
+    is weighted by its ratio to the column's whole effect, which favors a pure proxy.
+    """
     effects = context.shared(permutation_effects)
     seen = np.isin(effects.rows, choosing)
     sides = target.sides(effects.rows[seen])

@@ -1,6 +1,6 @@
 """Fitting other models on the training data: variants of the audited one, and other families."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -11,11 +11,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.linear_model import LogisticRegression
 
 from cfguard._audit.context import AuditContext
-from cfguard._audit.encoding import Design, modeled_rows
+from cfguard._audit.encoding import Design
 from cfguard._audit.findings import NotAssessed
 from cfguard._audit.lineage import traces
 from cfguard._audit.predictor import Predictor
 from cfguard._audit.recoding import Recoding
+from cfguard._audit.samples import modeled_rows
 from cfguard._models.inspection import refitted_for_scores
 from cfguard._seeds import seeded
 from cfguard._workers import staying_on_this_worker
@@ -55,8 +56,9 @@ class Refit:
 class Recipe:
     """How to fit one model: the name of a family, or else an unfitted variant of the audited one.
 
-    `rows` are positions in the training data, by default `training_rows`. `gains` replace their
-    labels: each is what approving that row is worth, and negative if it is a loss.
+    `gains` replace the labels: each is what approving that row is worth, and negative if it is a
+    loss. Only a variant takes `recodings`, and `rows`: positions in the training data, by default
+    `training_rows`.
     """
 
     estimator: Any
@@ -116,14 +118,21 @@ def families(context: AuditContext) -> dict[str, Refit]:
     return fit_all(context, {name: Recipe(name) for name in FAMILIES})
 
 
+def reaching_columns(context: AuditContext) -> list[Hashable]:
+    """Return the columns that the preprocessing passes on to the audited classifier."""
+    return [column for column, trace in context.shared(traces).items() if len(trace.outputs)]
+
+
 def blind_columns(context: AuditContext) -> list[Hashable]:
     """Return the columns that reach the audited classifier and hold no sensitive attribute."""
     columns = [c for c in context.predictor.columns if c not in context.sensitive_columns]
-    return [c for c in columns if len(context.shared(traces)[c].outputs)] or columns
+    return [c for c in reaching_columns(context) if c in columns] or columns
 
 
 @dataclass(frozen=True, eq=False)
 class _Variant:
+    """The audited model or a refit of it, behind the recodings of some of its columns."""
+
     predictor: Predictor
     recodings: Mapping[Hashable, Recoding]
 
@@ -175,7 +184,7 @@ class _Family:
         return np.asarray(self.classifier.predict_proba(self.design(frame))[:, 1])
 
 
-def _encoded(context: AuditContext) -> Sequence[Any]:
+def _encoded(context: AuditContext) -> tuple[Design, np.ndarray, np.ndarray]:
     """Return the families' design, and its matrices for the training rows and the modeled ones."""
     if not (columns := blind_columns(context)):
         raise NotAssessed("The model has no input besides the sensitive features.")

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from cfguard._audit import contrasts
-from cfguard._audit.context import AuditContext, largest
+from cfguard._audit.context import AuditContext
 from cfguard._audit.controls import is_stated, least_sizable
-from cfguard._audit.encoding import MOST_ROWS_MODELED, modeled_rows
 from cfguard._audit.findings import Check, Exhibit, Finding
 from cfguard._audit.predictor import Variant
+from cfguard._audit.samples import MOST_ROWS_MODELED, largest, modeled_rows
 from cfguard._stats.intervals import estimate
 from cfguard._stats.paired import mean_shift
 from cfguard._tables.groups import Groups
@@ -82,7 +82,7 @@ def _changed_decisions(
     """`changes` says, for each group of the table, whether its value changes a row's decision."""
     name, is_permitted = groups.name, groups.name in context.permitted
     others = table[table["group"] != table["control"]]
-    # Named is the group that loses the most, of those that are affected and, if any is, sizable.
+    # Name the group that loses most, preferring those that are affected, and then the sizable.
     keys = [others["value"], others["n"] < least_sizable(groups), others["changed"] == 0]
     row: Any = others.iloc[np.lexsort(keys)[0]]
     stated, source = [label for label in groups.labels if is_stated(label)], ""

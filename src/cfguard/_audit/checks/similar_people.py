@@ -7,10 +7,12 @@ import pandas as pd
 from sklearn.metrics import pairwise_distances
 
 from cfguard._audit import contrasts
-from cfguard._audit.adjusted import MOST_TERMS, adjusted_gaps, other_columns
+from cfguard._audit.adjusted import MOST_TERMS, adjusted_gaps
 from cfguard._audit.context import AuditContext
-from cfguard._audit.encoding import Design, modeled_rows
+from cfguard._audit.encoding import Design
 from cfguard._audit.findings import Check, Dots, Exhibit, Finding, NotAssessed
+from cfguard._audit.permutation import other_columns
+from cfguard._audit.samples import modeled_rows
 from cfguard._stats.intervals import one_share
 from cfguard._tables.groups import SMALL_GROUP, Groups
 
@@ -72,13 +74,11 @@ def _neighbors(context: AuditContext, groups: Groups) -> Iterator[dict]:
     same_group, accepted = groups.codes[rows, None] == groups.codes[rows], context.accepted[rows]
     for name, allowed in [("in the same group", same_group), ("in another group", ~same_group)]:
         candidates = np.where(allowed, distances, np.inf)
-        agrees = (accepted == accepted[candidates.argmin(axis=1)])[
-            np.isfinite(candidates).any(axis=1)
-        ]
+        has_neighbor = np.isfinite(candidates).any(axis=1)
+        agrees = (accepted == accepted[candidates.argmin(axis=1)])[has_neighbor]
         if len(agrees) >= SMALL_GROUP:
-            yield {"attribute": groups.name, "neighbor": name} | one_share(
-                agrees.mean(), len(agrees)
-            )
+            share = one_share(agrees.mean(), len(agrees))
+            yield {"attribute": groups.name, "neighbor": name} | share
 
 
 CHECK = Check(
