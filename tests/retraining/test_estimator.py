@@ -144,6 +144,13 @@ def test_a_frozen_model_is_refused_only_if_it_breaks_commitments(issuer, later):
             clone(issuer).set_params(estimator=frozen).fit(*later)
 
 
+@pytest.mark.parametrize("nest", [lambda frozen: frozen, lambda frozen: Pipeline([("m", frozen)])])
+def test_commitments_need_no_column_that_a_frozen_model_does_not_read(nest, issuer, later):
+    X, y = later
+    model = clone(issuer).set_params(estimator=nest(FrozenEstimator(issuer.estimator_)))
+    assert model.fit(X.assign(branch=X.index % 7), y).retrain_report_.rate == 1
+
+
 def test_as_a_last_step_it_fits_and_searches_but_refuses_to_promise(later, tmp_path):
     X, y = later[0].select_dtypes("number"), later[1]
     options = {"favorable_label": 1, "constraints": Constraints()}

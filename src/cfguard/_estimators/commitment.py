@@ -1,6 +1,7 @@
 """The classifier that retrains so that its open commitments still hold."""
 
 import warnings
+from collections.abc import Hashable
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -16,6 +17,7 @@ from cfguard._estimators.recourse import RecourseClassifier
 from cfguard._ledger import as_ledger
 from cfguard._ledger.opening import LedgerLike
 from cfguard._models.model import Model
+from cfguard._models.thawing import has_frozen_part
 from cfguard._recourse.engine import Durability
 from cfguard._retraining.report import BrokenCommitmentsWarning, RetrainReport
 from cfguard._retraining.retraining import Budget, Goal, Retraining, Strategy
@@ -172,10 +174,11 @@ class CommitmentClassifier(RecourseClassifier):
         training = self._checked_training(X, y, sample_weight, as_of, params)
         owed = None if self.ledger is None else as_ledger(self.ledger).in_force(as_of)
         schema = self._checked_schema(X)
-        rows = self._rows_of(owed, X, schema) if owed else None
+        if owed:
+            self._require_table_to_suit(owed, X, schema)  # before a fit that may take long
         model = plain = self._fit_plain(training, schema)
-        if rows:
-            rows = rows.for_model(plain)
+        if owed:
+            rows = self._rows_of(owed, list(plain.require_schema().columns)).for_model(plain)
             self._require_promises_to_suit(plain, rows, training.labels)
             with plain.explaining_what_is_missing():
                 run = Retraining(plain, training, rows, goal, holdout, seed)
@@ -189,13 +192,17 @@ class CommitmentClassifier(RecourseClassifier):
         self.retrain_report_ = report
         return self
 
-    def _rows_of(self, owed: Commitments, X: Any, schema: Schema | None) -> CommitmentRows:
+    def _require_table_to_suit(self, owed: Commitments, X: Any, schema: Schema | None) -> None:
         if marks := transform_marks(X):
             raise ValueError(
                 f"Open commitments are in people's own units, but X looks transformed: {marks}. "
                 "Wrap the whole Pipeline: CommitmentClassifier(make_pipeline(scaler, classifier))."
             )
         columns = list(schema.columns if schema else as_frame(X))  # which says why there is none
+        if not has_frozen_part(self.estimator):  # or else it may read only some of the columns
+            self._rows_of(owed, columns)
+
+    def _rows_of(self, owed: Commitments, columns: list[Hashable]) -> CommitmentRows:
         rows = CommitmentRows(owed, columns, as_column_map(self.column_map))
         rows.require_columns()
         return rows

@@ -121,7 +121,7 @@ def with_splits_for(estimator: Any, rows: np.ndarray, n_real: int) -> Any:
     Rows from `n_real` on were added. They are in every training part, and are never scored.
     """
     restated = {}
-    for name, cv in _parameters(estimator).items():
+    for name, cv in parameters_of(estimator).items():
         if name.rpartition("__")[2] == "cv" and isinstance(cv, list | tuple | PredefinedSplit):
             splits = cv.split() if isinstance(cv, PredefinedSplit) else cv
             restated[name] = [
@@ -136,11 +136,11 @@ def with_splits_for(estimator: Any, rows: np.ndarray, n_real: int) -> Any:
 
 def with_seed(estimator: Any, seed: int) -> Any:
     """Copy an unfitted estimator, with each of its seeds set."""
-    names = [name for name in _parameters(estimator) if name.split("__")[-1] == "random_state"]
+    names = [name for name in parameters_of(estimator) if name.split("__")[-1] == "random_state"]
     return fresh_copy(estimator).set_params(**dict.fromkeys(names, seed))
 
 
-def _parameters(estimator: Any) -> dict[str, Any]:
+def parameters_of(estimator: Any) -> dict[str, Any]:
     return dict(estimator.get_params(deep=True)) if hasattr(estimator, "get_params") else {}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from cfguard._models.fitting import fresh_copy
+from cfguard._models.fitting import fresh_copy, parameters_of
 from cfguard._models.nesting import OwnWrapper, is_search, layers, library_of, members
 
 
@@ -50,6 +50,12 @@ def _without_early_stopping(fitted: Any, library: str) -> Any:
         # By default, the learning rate follows from the number of rounds.
         params |= {"iterations": fitted.tree_count_, "learning_rate": fitted.learning_rate_}
     return type(fitted)(**params)
+
+
+def has_frozen_part(unfitted: Any) -> bool:
+    """Whether anything within an estimator is frozen. Unlike `is_frozen`, it needs no fit."""
+    parts = [unfitted, *parameters_of(unfitted).values()]
+    return any(isinstance(part, FrozenEstimator) for part in parts)
 
 
 def is_frozen(fitted: Any) -> bool:
