@@ -144,6 +144,15 @@ def test_a_frozen_model_is_refused_only_if_it_breaks_commitments(issuer, later):
             clone(issuer).set_params(estimator=frozen).fit(*later)
 
 
+def test_a_frozen_committee_that_holds_at_the_points_is_not_refused(issuer, later):
+    # This forest honors fewer of the likely returns than of the points.
+    frozen = FrozenEstimator(pipeline(RandomForestClassifier(10, random_state=0)).fit(*later))
+    rate = honor_report(frozen, issuer.ledger).rate
+    committee = VotingClassifier([("only", frozen)], voting="soft")
+    model = clone(issuer).set_params(estimator=committee, target_honor_rate=rate)
+    assert model.fit(*later).retrain_report_.n_refits == 0
+
+
 @pytest.mark.parametrize("nest", [lambda frozen: frozen, lambda frozen: Pipeline([("m", frozen)])])
 def test_commitments_need_no_column_that_a_frozen_model_does_not_read(nest, issuer, later):
     X, y = later

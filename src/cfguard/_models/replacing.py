@@ -29,14 +29,19 @@ def is_fixed(fitted: Any) -> bool:
     return isinstance(fitted, FrozenEstimator) or (isinstance(cv, str) and cv == "prefit")
 
 
-def has_fixed_layer(fitted: Any) -> bool:
-    return any(map(is_fixed, layers(fitted, through_calibration=True)))
+def can_change(fitted: Any) -> bool:
+    """Whether it has a classifier that is not fixed, and not inside a layer that is."""
+    nested = list(layers(fitted, through_calibration=True))
+    if any(map(is_fixed, nested)):
+        return False
+    committee = [member for _, member in members(nested[-1])]
+    return not committee or any(map(can_change, committee))
 
 
 def has_one_classifier(fitted: Any) -> bool:
     """Whether one classifier gives all the scores, and may be replaced."""
     nested = layers(fitted, through_calibration=True)
-    return all(len(members(layer)) <= 1 for layer in nested) and not has_fixed_layer(fitted)
+    return all(len(members(layer)) <= 1 for layer in nested) and can_change(fitted)
 
 
 def with_layer(fitted: Any, old: Any, new: Any, fit_params: Mapping[str, Any]) -> Any:

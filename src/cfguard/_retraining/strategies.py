@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cfguard._commitments.rows import draws_each
-from cfguard._models.replacing import has_fixed_layer
+from cfguard._models.replacing import can_change
 from cfguard._retraining.editing import Editing
 from cfguard._retraining.retraining import Attempt, Retraining, Strategy
 from cfguard._retraining.reweighting import Reweighting
@@ -76,7 +76,7 @@ def adaptive(retraining: Retraining) -> None:
     plain = retraining.attempts[0]
     if plain.meets_target or not retraining.attempts_left:
         return
-    if plain.rate >= retraining.goal.honor_rate and has_fixed_layer(plain.estimator):
+    if plain.rate >= retraining.goal.honor_rate and not can_change(plain.estimator):
         return  # a frozen model that holds at the points is no error
     editing = Editing.of(retraining)
     if not (editing and _search(retraining, editing)):
