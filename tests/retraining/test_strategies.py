@@ -87,6 +87,28 @@ def test_a_strategys_mistake_is_named(strategy, message, issuer, later):
         clone(issuer).set_params(strategy=strategy).fit(*later)
 
 
+@pytest.mark.parametrize("number", [0, 1])
+def test_a_model_that_changed_after_it_was_judged_is_refused(number, issuer, later):
+    def careless(retraining):
+        retraining.attempt(retraining.refit(retraining.points, retraining.labels, 20))
+        retraining.attempts[number].estimator[-1].intercept_ -= 5
+
+    with pytest.raises(ValueError, match=rf"changed the model of attempts\[{number}\]"):
+        clone(issuer).set_params(strategy=careless).fit(*later)
+
+
+def test_the_report_knows_the_added_rows_of_an_earlier_refit(issuer, later):
+    def first_of_two(retraining):
+        first, _ = (retraining.refit(retraining.points, retraining.labels, w) for w in (1, 20))
+        return retraining.attempt(first)
+
+    own, augmented = (
+        clone(issuer).set_params(strategy=strategy).fit(*later).retrain_report_.class_balance
+        for strategy in (first_of_two, "augment")
+    )
+    assert own.equals(augmented)
+
+
 def test_a_refit_after_an_erasure_takes_the_advised_row_out_of_the_model(promise, later):
     model = promise(pipeline(KNeighborsClassifier()), strategy="augment", durability=None)
     (cohort,) = model.ledger.in_force().cohorts

@@ -20,7 +20,7 @@ from cfguard._models.model import Model
 from cfguard._models.thawing import has_frozen_part
 from cfguard._recourse.engine import Durability
 from cfguard._retraining.report import BrokenCommitmentsWarning, RetrainReport
-from cfguard._retraining.retraining import Budget, Goal, Retraining, Strategy
+from cfguard._retraining.retraining import Budget, Goal, Retraining, Strategy, require_as_judged
 from cfguard._retraining.strategies import BUILT_IN, augment
 from cfguard._retraining.summary import report_on
 from cfguard._seeds import RandomState, as_seed
@@ -226,6 +226,9 @@ class CommitmentClassifier(RecourseClassifier):
                 "Hand each model to retraining.attempt()."
             )
         kept = chosen or run.best
+        if strategy not in BUILT_IN.values():
+            require_as_judged(run, run.attempts[0])
+            require_as_judged(run, kept)
         stopped_by = "strategy" if chosen else run.stopped_by
         immutable = getattr(self.constraints, "immutable", ())
         report = report_on(run, kept, _name_of(strategy), stopped_by, immutable)

@@ -145,7 +145,7 @@ class Retraining:
         self._unchanged = Decisions(
             owed.labels[-1], people.labels, people.weights, decided, decided
         )
-        self._last_refit: tuple[Any, Added | None] = (None, None)
+        self._refits: list[tuple[Any, Added]] = []  # each model, and the rows added for it
         self.refit_noise: float | None = None
         self.attempts: list[Attempt] = []
         self.attempt(plain.estimator)
@@ -209,8 +209,9 @@ class Retraining:
         if not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
             raise ValueError("refit needs rows with finite weights from 0, and not all of them 0.")
         added = Added(self.plain.present(rows), labels, weights, self.goal.rebalance)
-        self._last_refit = self._refit(added), added
-        return self._last_refit[0]
+        refitted = self._refit(added)
+        self._refits.append((refitted, added))
+        return refitted
 
     def attempt(self, estimator: Classifier) -> Attempt:
         """Judge a model, add it to `attempts`, and return its `Attempt`.
@@ -218,12 +219,12 @@ class Retraining:
         Parameters
         ----------
         estimator : fitted classifier
-            It must take the same table as the plain fit.
+            It must take the same table as the plain fit, and must not be changed afterwards.
         """
         model, goal = self.plain.holding(estimator), self.goal
         outcomes = measure(self.owed, model)
         rate, region_rate = outcomes[["honored", "region_rate"]].mean()
-        added = self._last_refit[1] if estimator is self._last_refit[0] else None
+        added = next((rows for refitted, rows in self._refits if refitted is estimator), None)
         decisions = self._decisions(model) if self.attempts else self._unchanged
         shares = decisions.shares()
         change = max(shares["newly_approved"], shares["newly_refused"])
@@ -270,6 +271,18 @@ class Retraining:
 
 
 Strategy: TypeAlias = Callable[[Retraining], Attempt | None]
+
+
+def require_as_judged(run: Retraining, attempt: Attempt) -> None:
+    """Refuse a model that changed after its attempt, whose figures would be another model's."""
+    owed, model = run.owed, run.plain.holding(attempt.estimator)
+    now = owed.certainty(model, owed.points, np.arange(len(owed)))
+    if not np.allclose(now, attempt.outcomes["certainty"], equal_nan=True):
+        raise ValueError(
+            f"The strategy changed the model of attempts[{run.attempts.index(attempt)}] after it "
+            "was judged, so neither its honor rate nor its budgets hold. Fit or edit a new copy "
+            "for each attempt, as from sklearn.base.clone or copy.deepcopy."
+        )
 
 
 def _exceeds(value: float, limit: float | None) -> bool:
