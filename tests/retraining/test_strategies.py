@@ -1,4 +1,5 @@
 import pickle
+import re
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from cfguard import BrokenCommitmentsWarning
+from cfguard import BrokenCommitmentsWarning, Constraints
 from cfguard.datasets import make_lending
 from public_data import pipeline
 
@@ -162,12 +163,35 @@ def test_the_report_agrees_with_the_models(retrained, later):
     assert report.ledger_head == owed.head
 
 
+def test_the_printed_report_picks_the_groups_that_the_change_falls_on(issuer, later):
+    X, y = make_lending(3000, drift=0.3, random_state=3)
+    is_near = np.abs(pipeline("lr").fit(*later).predict_proba(X)[:, 1] - 0.5) < 0.15
+    branch = np.where(is_near, "north", np.where(X.index % 2, "south", "east"))
+    X = X.assign(country="here", coin=X.index % 2, day=X.index % 3, branch=branch)
+    text = repr(clone(issuer).fit(*later, holdout=(X, y)).retrain_report_)
+    first, second = re.findall("Decisions by (.*)", text)
+    assert first == "branch"
+    assert second in ("coin", "day")  # the user's own groups come before immutable columns
+
+
+def test_no_band_of_look_alikes_ends_at_one_persons_value(issuer, later):
+    X, y = later[0][:300], later[1][:300]
+    X = X.assign(income=X["income"].round(-2) + 0.37)
+    model = clone(issuer).set_params(
+        estimator=pipeline(KNeighborsClassifier()),
+        constraints=Constraints(immutable=["income"]),
+        strategy="augment",
+    )
+    assert ".37" not in " ".join(model.fit(X, y).retrain_report_.decisions_by("income").index)
+
+
 def test_the_report_shows_users_text_as_text_and_holds_no_subject_ids(promise, later):
     def odd(X):
         return X.assign(sex=X["sex"].replace("male", "<b>\x1b[31m"))
 
     model = promise(pipeline("lr"), prepare=odd)
-    model.issue(odd(later[0][:20]), subject_ids=[f"secret-{i}" for i in range(20)])
+    ids = [f"secret-{i}" for i in range(20)]
+    model.issue(odd(later[0][:20]), subject_ids=ids, sensitive_features="sex")
     report = model.fit(odd(later[0]), later[1]).retrain_report_
     assert "&lt;b&gt;" in report._repr_html_()
     assert "<b>\\x1b" in repr(report)

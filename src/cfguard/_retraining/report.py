@@ -1,6 +1,6 @@
 """What a retraining did: promises kept, and at what price."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from html import escape
@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy.special import rel_entr
 
 from cfguard._commitments.honoring import GroupBy, HonorRates, grouped
-from cfguard._tables.groups import FEWEST_SHOWN, Bands
+from cfguard._tables.groups import FEWEST_SHOWN, MAX_GROUPS, Bands
 from cfguard._tables.plain_state import PlainState
 from cfguard._wording import count, printable, shorten
 
@@ -21,7 +22,7 @@ COLUMNS = [
     "commitment_id", "advice", "honored_before", "honored", "region_rate_before", "region_rate",
     "certainty_before", "certainty",
 ]  # fmt: skip
-_SHOWN = 10
+_ROWS_SHOWN, _COLUMNS_SHOWN = 10, 2
 _SCORES = ["auc", "brier_score"]  # figures that are no shares
 
 
@@ -128,7 +129,8 @@ class RetrainReport(HonorRates, PlainState):
     class_balance: pd.DataFrame = field(default_factory=pd.DataFrame)
     _figures: pd.DataFrame = field(default_factory=pd.DataFrame)
     _groups: pd.DataFrame = field(default_factory=pd.DataFrame)  # decisions by column and group
-    _people: pd.DataFrame = field(default_factory=pd.DataFrame)
+    _people: pd.DataFrame = field(default_factory=pd.DataFrame)  # each commitment's groups
+    _own_groups: tuple[Hashable, ...] = ()  # recorded at issue, or added to the holdout
 
     @property
     def rate_before(self) -> float:
@@ -146,6 +148,7 @@ class RetrainReport(HonorRates, PlainState):
         if self.history.empty:
             return pd.DataFrame()
         tried = self.history.sort_values("decision_change", kind="stable")
+        # Ranks the models by their honor rate, and equal ones by their rate across regions.
         merit = tried.groupby(["honor_rate", "region_rate"]).ngroup()
         worthwhile = tried[(merit > merit.cummax().shift(fill_value=-1)) | tried["kept"]]
         return worthwhile.set_index("decision_change").rename_axis("max_decision_change")
@@ -174,7 +177,8 @@ class RetrainReport(HonorRates, PlainState):
         Parameters
         ----------
         column : column
-            An immutable column, or a column of `holdout` that the model doesn't read.
+            An immutable column, a column of X that was recorded as a group at issue, or a column
+            that only `holdout` has.
         """
         if column not in (known := self._grouped_columns()):
             raise ValueError(
@@ -249,17 +253,29 @@ class RetrainReport(HonorRates, PlainState):
             ("Against the plain fit", overall),
             ("What other budgets would buy", budgets.rename(index="{:.2%}".format)),
         ]
-        by_group = (self.decisions_by(name) for name in self._grouped_columns())
-        for table in sorted(by_group, key=len)[:2]:
-            tables.append((f"Decisions by {printable(table.index.name)}", _listed(table)))
-        few_levels = [name for name, values in self._people.items() if 1 < values.nunique() <= 6]
-        for name in [*few_levels[:2], "advice"]:
+        decisions = {name: self.decisions_by(name) for name in self._grouped_columns()}
+        for name in self._most_telling(decisions, ["newly_approved", "newly_refused"]):
+            tables.append((f"Decisions by {printable(name)}", _listed(decisions[name])))
+        honored = {name: self.by(name) for name, v in self._people.items() if _has_groups(v)}
+        for name in [*self._most_telling(honored, ["rate_before", "rate"]), "advice"]:
             tables.append((f"Honored by {printable(name)}", _listed(self.by(name))))
         if len(broken := self.broken):
-            shown = broken.head(_SHOWN).set_index("commitment_id")[["advice", "certainty"]]
+            shown = broken.head(_ROWS_SHOWN).set_index("commitment_id")[["advice", "certainty"]]
             shown = shown.assign(advice=shown["advice"].map(printable)).round(3)
             tables.append((f"Not honored ({len(shown)} of {len(broken):,} in .broken)", shown))
         return tables
+
+    def _most_telling(
+        self, tables: Mapping[Hashable, pd.DataFrame], shares: list[str]
+    ) -> list[Hashable]:
+        """Choose the columns to print: the user's own groups, then those with the clearest gaps."""
+
+        def interest(name: Hashable) -> tuple[bool, float]:
+            table = tables[name]
+            return name in self._own_groups, sum(_unevenness(table[s], table["n"]) for s in shares)
+
+        comparable = (name for name in tables if (tables[name]["n"] >= FEWEST_SHOWN).sum() > 1)
+        return sorted(comparable, key=interest, reverse=True)[:_COLUMNS_SHOWN]
 
     def _notes(self) -> list[str]:
         notes = []
@@ -270,6 +286,8 @@ class RetrainReport(HonorRates, PlainState):
             )
         elif self.estimated_on:
             notes.append(f"Measured on {self.estimated_on}.")
+        if len(columns := self._grouped_columns()) > _COLUMNS_SHOWN:
+            notes.append(f"decisions_by() takes any of {shorten(columns)}.")
         if self.refit_noise:
             notes.append(
                 f"A refit of this model flips {self.refit_noise:.1%} of decisions each way without "
@@ -280,10 +298,25 @@ class RetrainReport(HonorRates, PlainState):
         return notes
 
 
+def _has_groups(values: pd.Series) -> bool:
+    """Whether people share their values, so that no group's name tells of one person."""
+    return values.nunique() <= min(len(values) / FEWEST_SHOWN, MAX_GROUPS - 1)
+
+
+def _unevenness(shares: pd.Series, sizes: pd.Series) -> float:
+    """Say how clearly a share differs between groups: the gain in AIC over one share for all.
+
+    So neither a few people in a tiny group nor a column's sheer number of groups makes it large.
+    """
+    overall = (shares * sizes).sum() / sizes.sum()
+    divergence = rel_entr(shares, overall) + rel_entr(1 - shares, 1 - overall)
+    return float(2 * (sizes * divergence).sum() - 2 * (len(sizes) - 1))
+
+
 def _listed(groups: pd.DataFrame) -> pd.DataFrame:
     is_sizable = groups["n"] >= FEWEST_SHOWN
     groups = groups[is_sizable] if is_sizable.any() else groups
-    largest = groups.nlargest(_SHOWN, "n") if len(groups) > _SHOWN else groups
+    largest = groups.nlargest(_ROWS_SHOWN, "n") if len(groups) > _ROWS_SHOWN else groups
     return _percent(largest.rename(index=printable)).rename_axis(None)
 
 

@@ -22,9 +22,10 @@ def report_on(
     commitments, plain, applicants = run.owed.commitments, run.attempts[0], run.applicants
     before, after = _figures(run, plain), _figures(run, kept)
     outcomes = [facts_of(commitments), plain.outcomes.add_suffix("_before"), kept.outcomes]
-    groups = {*immutable, *(name for cohort in commitments.cohorts for name in cohort.groups)}
-    people = people_of(commitments)
-    columns = [name for name in applicants.X if name in groups or name not in run.points]
+    recorded = [name for cohort in commitments.cohorts for name in cohort.groups]
+    unread = [name for name in applicants.X if name not in run.points]  # of a holdout
+    groups, people = {*immutable, *recorded}, people_of(commitments)
+    columns = [name for name in applicants.X if name in groups or name in unread]
     return RetrainReport(
         strategy,
         stopped_by,
@@ -46,6 +47,7 @@ def report_on(
         _figures=pd.DataFrame({"plain": before, "retrained": after}),
         _groups=_decisions_by_group(kept, applicants, columns),
         _people=people[[name for name in people if name in groups]],
+        _own_groups=tuple(dict.fromkeys([*recorded, *unread])),
     )
 
 
@@ -69,15 +71,16 @@ def _decisions_by_group(kept: Attempt, people: Applicants, names: list[Hashable]
     tables = []
     for name in names:
         if holds_numbers(values := people.X[name]) or values.nunique() < MAX_GROUPS:
-            table = kept.decisions.by(split(str(name), _impersonal(values))).assign(column=name)
+            groups = split(str(name), _impersonal(values, len(values) // people.copies))
+            table = kept.decisions.by(groups).assign(column=name)
             table["n"] //= people.copies
             tables.append(table[table["n"] >= FEWEST_SHOWN])
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
-def _impersonal(values: pd.Series) -> pd.Series:
+def _impersonal(values: pd.Series, n_people: int) -> pd.Series:
     """Round amounts down, so that the edge of a band is not one person's value."""
-    if not holds_numbers(values) or values.nunique() * FEWEST_SHOWN <= len(values):
+    if not holds_numbers(values) or values.nunique() * FEWEST_SHOWN <= n_people:
         return values
     numbers = as_floats(values)
     step = Spread.learn(numbers, ()).step
