@@ -9,7 +9,7 @@ import pandas as pd
 
 from cfguard._constraints.kinds import Kinds
 from cfguard._constraints.spread import Spread, quantiles
-from cfguard._constraints.trend import Term, Trend, level_numbers
+from cfguard._constraints.trend import Term, Trend, level_numbers, ranks_of
 from cfguard._tables.columns import Columns
 from cfguard._values import as_floats, as_python
 
@@ -40,7 +40,7 @@ class Basis:
         """Return a row per coefficient. Ramps run from -0.5 to 0.5, and are 0 at an indicator."""
         if not self.n_ramps:
             return level_numbers(values, self.levels) == np.arange(len(self.levels))[:, None]
-        numbers = as_floats(values) if self.order is None else _ranks(values, self.order)
+        numbers = as_floats(values) if self.order is None else ranks_of(values, self.order)
         marked = np.array(
             [np.isnan(numbers) if code is None else numbers == code for code in self.levels], bool
         ).reshape(len(self.levels), len(numbers))
@@ -108,8 +108,3 @@ def _basis(kinds: Kinds, spread: Spread | None, name: Hashable, rows: Columns, r
     capped = np.minimum(counts, max((counts.sum() - counts.max()) / 4, 1))
     knots = quantiles(values, capped, np.linspace(0.01, 0.99, min(room, MOST_RAMPS) + 1))
     return Basis(tuple(levels), np.unique(knots), order)
-
-
-def _ranks(values: Any, order: tuple[Any, ...]) -> np.ndarray:
-    places = level_numbers(values, order)
-    return np.where(places < 0, np.nan, places)

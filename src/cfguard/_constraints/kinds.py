@@ -13,11 +13,12 @@ import pandas as pd
 from cfguard._constraints.constraints import Constraints
 from cfguard._constraints.move_limits import MoveLimit
 from cfguard._constraints.relations import AtMost
+from cfguard._constraints.trend import ranks_of
 from cfguard._errors import PersonalValueError
 from cfguard._tables.columns import Columns
 from cfguard._tables.frames import require_columns
 from cfguard._tables.schema import Schema
-from cfguard._values import as_floats, as_objects
+from cfguard._values import as_floats
 from cfguard._wording import shorten
 
 _NEEDING_ORDER = ("increase_only", "decrease_only", "better", "max_move", "relations", "tolerance")
@@ -177,8 +178,7 @@ class Kinds:
         """Return an amount's values, or an ordinal column's ranks."""
         if name not in self.orders:
             return as_floats(rows[name])
-        ranks = {level: rank for rank, level in enumerate(self.orders[name])}
-        return np.array([ranks.get(value, np.nan) for value in as_objects(rows[name])], dtype=float)
+        return ranks_of(rows[name], self.orders[name])
 
     def has_dropped_level(self, group: tuple[Hashable, ...]) -> bool:
         return sum(self.schema.columns[name].mean for name in group) < 1 - 1e-9

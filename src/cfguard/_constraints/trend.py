@@ -51,3 +51,9 @@ def level_numbers(values: Any, levels: tuple[Any, ...]) -> np.ndarray:
     """Return each value's place among the levels, or -1."""
     places = {level: place for place, level in enumerate(levels)}
     return np.array([places.get(value, -1) for value in as_objects(values).tolist()], dtype=int)
+
+
+def ranks_of(values: Any, order: tuple[Any, ...]) -> np.ndarray:
+    """Return each value's rank in an order, or NaN."""
+    places = level_numbers(values, order)
+    return np.where(places < 0, np.nan, places)

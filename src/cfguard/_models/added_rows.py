@@ -1,7 +1,6 @@
 """Refitting one classifier on its real rows plus added ones."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,15 +18,16 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import has_fit_parameter
 
+from cfguard._models.bins import keeping_bins
 from cfguard._models.fitting import Training, fresh_copy, with_splits_for
 from cfguard._tables.frames import as_frame, container_of, take_rows
 from cfguard._tables.schema import Column, Schema
-from cfguard._values import as_floats
 
 # These take weights, but repeated rows serve better. Forests before scikit-learn 1.9 barely heed
 # weights, and histogram boosting counts rows per leaf and bins weighted data many times slower.
 _PREFER_ROWS = (ExtraTreesClassifier, HistGradientBoostingClassifier, RandomForestClassifier)
 MAX_GROWTH = 3  # repetition adds at most this many rows per real row, or one per distinct row
+_GOLDEN_RATIO = 0.618034  # the fractional parts of its multiples spread evenly from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Added:
     rebalance: bool = False
 
 
-def takes_weights(classifier: Any) -> bool:
+def _takes_weights(classifier: Any) -> bool:
     """Whether weights are sure to arrive. A meta-estimator may drop them without a word."""
     is_meta = any(hasattr(value, "fit") for value in classifier.get_params(deep=False).values())
     return (
@@ -50,31 +50,25 @@ def takes_weights(classifier: Any) -> bool:
     )
 
 
-def prepare_classifier(fitted: Any, training: Training) -> Callable[[Added], Any]:
-    """Return a function that fits the classifier anew, on the real and the added rows."""
-    y = training.labels
+def refit_classifier(fitted: Any, training: Training, added: Added) -> Any:
+    """Fit the classifier anew, on the real rows and then the added ones.
 
-    def refit(added: Added) -> Any:
-        emphasis = np.ones(len(y))
-        if added.rebalance:
-            emphasis = _restoring_shares(y, training.params.get("sample_weight"), added)
-        return _fit(fitted, training, added, np.concatenate([emphasis, added.weights]))
-
-    return refit
-
-
-def _fit(fitted: Any, training: Training, added: Added, emphasis: np.ndarray) -> Any:
-    """Give each real and added row its emphasis, by weight or by repetition."""
+    A row's emphasis is how many times it counts, on top of the user's own weight (`base`). It
+    arrives as a weight, or else by repeating the row in `rows`, the positions that are trained on.
+    """
     y, weights = training.labels, training.weights
     n = len(y)
     labels = np.concatenate([y, added.y.astype(y.dtype)])
+    of_real = _restoring_shares(y, weights, added) if added.rebalance else np.ones(n)
+    emphasis = np.concatenate([of_real, added.weights])
     base = np.concatenate([weights, np.full(len(added.y), weights.mean())])
 
-    by_weight = takes_weights(fitted)
+    by_weight = _takes_weights(fitted)
     rows = np.arange(len(labels)) if by_weight else _repeat(emphasis, n)
     if hasattr(fitted, "cv"):
         # An unshuffled inner split would put all the added rows in one fold.
-        rows = rows[np.argsort(np.where(rows < n, rows, (rows * 0.618034) % 1 * n), kind="stable")]
+        places = np.where(rows < n, rows, (rows * _GOLDEN_RATIO) % 1 * n)
+        rows = rows[np.argsort(places, kind="stable")]
     params = dict(training.params)
     for name in training.per_row_params():
         params[name] = _extend(name, params[name], len(added.y))[rows]
@@ -83,7 +77,7 @@ def _fit(fitted: Any, training: Training, added: Added, emphasis: np.ndarray) ->
 
     both = _stack(training.X, added.X)
     if isinstance(fitted, HistGradientBoostingClassifier):
-        both = _keeping_bins(both, n, fitted.max_bins)
+        both = keeping_bins(both, n, fitted.max_bins)
         params = {name: value for name, value in params.items() if not name.endswith("_val")}
     pinned = _settings_from_real_rows(fitted, training)
     unfitted = fresh_copy(with_splits_for(training.estimator, rows, n))
@@ -95,7 +89,7 @@ def _fit(fitted: Any, training: Training, added: Added, emphasis: np.ndarray) ->
     return model
 
 
-def _restoring_shares(y: np.ndarray, weights: Any, added: Added) -> np.ndarray:
+def _restoring_shares(y: np.ndarray, weights: np.ndarray, added: Added) -> np.ndarray:
     """Factors for the real rows that bring each class back to its share of the real data."""
     classes, codes = np.unique(y, return_inverse=True)
     real = np.bincount(codes, weights)
@@ -142,27 +136,6 @@ def _balances_by_weight(classifier: Any) -> bool:
     if isinstance(classifier, ExtraTreesClassifier | RandomForestClassifier):
         return release >= (1, 9) and classifier.class_weight == "balanced"
     return isinstance(classifier, LinearSVC | LogisticRegression)
-
-
-def _keeping_bins(both: Any, n_real: int, max_bins: int) -> Any:
-    """Move added values to the nearest real one, in columns that have a bin for each real value.
-
-    New values would tip such a column into quantile bins, which blur one that is mostly zeros.
-    """
-    frame, snapped = as_frame(both), {}
-    for name, column in frame.select_dtypes("number").items():
-        values = as_floats(column)
-        real = np.sort(pd.unique(values[:n_real]))
-        real, added = real[~np.isnan(real)], values[n_real:]
-        if 0 < len(real) <= max_bins < len(np.union1d(real, added)):
-            nearest = real[np.searchsorted((real[:-1] + real[1:]) / 2, added)]
-            snapped[name] = np.r_[values[:n_real], np.where(np.isnan(added), np.nan, nearest)]
-    if not snapped:
-        return both
-    frame = frame.copy(deep=False)
-    for name, values in snapped.items():
-        frame[name] = values
-    return Schema.learn(both, Column.outline).present(frame)
 
 
 def _extend(name: str, values: Any, n_added: int) -> np.ndarray:

@@ -13,6 +13,8 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 
+from cfguard._models.bins import few_values
+
 TREES_PER_STEP = 6
 LEARNING_RATE = 0.5
 LARGEST_STEP = 1.5  # in log-odds; a Newton step towards a further aim overshoots it
@@ -49,7 +51,7 @@ class FurtherTrees:
     ) -> None:
         self._plain, self._sign, self._real_weights = plain, sign, real_weights
         rows = np.vstack([real, demanded])
-        rounded = np.column_stack([_few_values(column, plain.max_bins) for column in rows.T])
+        rounded = np.column_stack([few_values(column, plain.max_bins) for column in rows.T])
         self._rows = self._named(rounded)
         self._twice = self._named(np.vstack([rounded, rounded]))
         self._before = plain.decision_function(self._rows)
@@ -97,13 +99,3 @@ class FurtherTrees:
     def _named(self, rows: np.ndarray) -> Any:
         names = getattr(self._plain, "feature_names_in_", None)
         return rows if names is None else pd.DataFrame(rows, columns=names)
-
-
-def _few_values(column: np.ndarray, most: int) -> np.ndarray:
-    """Round to the nearest of few values. Each then gets a bin, whatever the weights."""
-    known = np.sort(column[~np.isnan(column)])
-    if len(np.unique(known)) <= most:
-        return column
-    levels = np.unique(known[np.linspace(0, len(known) - 1, most).astype(int)])
-    nearest = levels[np.searchsorted((levels[:-1] + levels[1:]) / 2, column)]
-    return np.where(np.isnan(column), np.nan, nearest)

@@ -8,6 +8,7 @@ scored as if they were outcomes, and a refit costs less than the first fit did.
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
-from cfguard._models.added_rows import Added, prepare_classifier
+from cfguard._models.added_rows import Added, refit_classifier
 from cfguard._models.fitting import Training, fresh_copy, routing_is_on
 from cfguard._models.nesting import COMMITTEES, is_search, members
 from cfguard._models.parts import ModelParts
@@ -36,7 +37,7 @@ def prepare_refit(fitted: Any, training: Training) -> Refit | None:
         return _prepare_pipeline(fitted, training)
     inside = members(fitted)
     if not inside:
-        return prepare_classifier(fitted, training)
+        return partial(refit_classifier, fitted, training)
 
     refits = [
         prepare_refit(each, _training_of(name, each, fitted, training)) for name, each in inside

@@ -231,30 +231,34 @@ class Retraining:
         # One standard error more, for applicants who are yet to come.
         change += math.sqrt(change * (1 - change) / self.applicants.n_real)
         loss = self._unchanged.shares()["accuracy"] - shares["accuracy"]
-        if added and _exceeds(change, goal.max_decision_change) and self.refit_noise is None:
-            self.refit_noise = self._placebo()
-        change = max(change - (self.refit_noise or 0), 0) if added else change
+        if added:  # only a refit has noise, and that takes another refit to measure
+            if self.refit_noise is None and _exceeds(change, goal.max_decision_change):
+                self.refit_noise = self._measure_refit_noise()
+            change = max(change - (self.refit_noise or 0), 0)
         overruns: Budget | None = None
         if _exceeds(change, goal.max_decision_change):
             overruns = "max_decision_change"
         elif _exceeds(loss, goal.max_accuracy_loss):
             overruns = "max_accuracy_loss"
         met = rate >= goal.honor_rate and region_rate >= goal.honor_rate - REGION_SLACK
-        verdict = outcomes["honored"].to_numpy(), rate, region_rate, change, overruns, met
-        self.attempts.append(Attempt(estimator, *verdict, outcomes, decisions, added))
-        return self.attempts[-1]
+        honored = outcomes["honored"].to_numpy()
+        attempt = Attempt(
+            estimator, honored, rate, region_rate, change, overruns, met, outcomes, decisions, added
+        )
+        self.attempts.append(attempt)
+        return attempt
 
     def _decisions(self, model: Model) -> Decisions:
         return replace(self._unchanged, own=model.predict(self.applicants.X))
 
-    def _placebo(self) -> float:
+    def _measure_refit_noise(self) -> float:
         """Return the share of decisions that flip each way when a refit repeats one real row.
 
         More rows would move even a stable model on small data, and pass that off as noise.
         """
-        rows = self.rng.integers(len(self.real.labels), size=1)
-        X, labels = self.plain.present(self.real.X.iloc[rows]), self.real.labels[rows]
-        refitted = self._refit(Added(X, labels, np.ones(len(rows))))
+        row = self.rng.integers(len(self.real.labels), size=1)
+        X, labels = self.plain.present(self.real.X.iloc[row]), self.real.labels[row]
+        refitted = self._refit(Added(X, labels, np.ones(1)))
         shares = self._decisions(self.plain.holding(refitted)).shares()
         return (shares["newly_approved"] + shares["newly_refused"]) / 2
 
