@@ -22,7 +22,11 @@ FEWEST_ROWS = 5
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """One column's part of the design matrix: its ramps, then its indicators."""
+    """One column's part of the design matrix: its ramps, then its indicators.
+
+    A ramp rises linearly from one knot to the next, and is flat elsewhere. So a term is monotone
+    just where its ramps' coefficients share a sign. `levels` are those with an indicator.
+    """
 
     levels: tuple[Any, ...]
     knots: np.ndarray
@@ -82,11 +86,13 @@ def design_of(bases: Mapping[Hashable, Basis], rows: Columns) -> np.ndarray:
 
 
 def blocks_of(widths: Mapping[Hashable, int], start: int = 0) -> dict[Hashable, slice]:
+    """Return where each column's coefficients lie, when they follow each other from `start`."""
     ends = np.cumsum([start, *widths.values()]).tolist()
     return {name: slice(*span) for name, *span in zip(widths, ends, ends[1:], strict=False)}
 
 
 def _basis(kinds: Kinds, spread: Spread | None, name: Hashable, rows: Columns, room: int) -> Basis:
+    """Give a column up to `room` ramps, or indicators for five times as many common levels."""
     order = kinds.orders.get(name)
     if order is None and not kinds.is_amount(name):
         if kinds.schema.columns[name].levels is None:  # names or IDs, which the model mustn't hold

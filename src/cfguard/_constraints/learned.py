@@ -20,7 +20,7 @@ class Learned:
     common: Mapping[Hashable, tuple[Any, ...]]  # the levels worth advising, of every category
     trend: Trend = field(default_factory=lambda: Trend(0.0, {}))
     directions: Mapping[Hashable, int] = field(default_factory=dict)  # see `TrendFit`
-    reserve: tuple[Hashable, ...] = ()
+    reserve: tuple[Hashable, ...] = ()  # see `TrendFit`
     points: Trend | None = None  # the model's own margin, as the regions of commitments hold it
 
     @classmethod

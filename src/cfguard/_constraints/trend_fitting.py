@@ -49,9 +49,10 @@ class TrendFit:
     # Columns with a clear trend of their own, which the other columns may account for.
     reserve: frozenset[Hashable]
     bases: Mapping[Hashable, Basis]
-    covariance: np.ndarray
+    covariance: np.ndarray  # of the coefficients, in the order of `design_of(bases, ...)`
 
     def standard_errors(self, rows: Columns) -> np.ndarray:
+        """Return how unsure the trend is at each row, in log-odds."""
         design = design_of(self.bases, rows)
         return np.sqrt((self.covariance.astype(np.float32) @ design * design).sum(axis=0).clip(0))
 
@@ -123,6 +124,7 @@ def _supported_slopes(
 ) -> tuple[dict[Hashable, float], frozenset[Hashable]]:
     """Return the slopes of the columns that matter, and which of those do so only on their own."""
     alone, clear = evidence.alone, set(filter(evidence.is_clear, fit.bases))
+    # On many rows, a correlation too weak to be clear would otherwise pass as significant.
     strict = min(evidence.bar, special.chdtrc(1, CLEAR**2 * evidence.n_rows))
     contradicted = set()
 
@@ -132,7 +134,7 @@ def _supported_slopes(
         if is_opposed and evidence.is_significant(name):
             if p_value < CONFIRMING:
                 contradicted.add(name)
-            return 2 + p_value
+            return 2 + p_value  # over 1, so it goes however significant its slope is
         return p_value / (CONFIRMING if name in clear else strict)
 
     contrasts = {n: _contrast(fit, n, alone[n].rises if n in clear else None) for n in fit.bases}

@@ -15,7 +15,7 @@ from cfguard._models.weight_edit import WeightEdit
 from cfguard._models.weights import Weights, as_numbers, weights_of
 from cfguard._tables.labels import favorable_index
 
-TIED = 0.002  # of the rows
+TIED = 0.002  # a larger share of rows exactly at the cut-off is a tie, and no chance
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Editor:
 
     A margin is the score's distance past the cut-off, towards the favorable label. With `weights`,
     it moves by `features @ change` when they change. Without, features are the classifier's input.
+    `of` makes one, and `on` fills in the cut-off and the real rows, which an edit needs.
     """
 
     model: Model
@@ -60,6 +61,7 @@ class Editor:
         n_tied = np.sum(accepted & (margins <= TOLERANCE * scores.std()))
         if weights is not None and weights.kind == "leaves" and n_tied > max(2, TIED * len(scores)):
             # A forest's votes tie at the cut-off, where the least fall would refuse them all.
+            # So no leaf may move against the favorable label.
             side: Any = {"low" if self.sign > 0 else "high": weights.values}
             weights = replace(weights, **side)
         return replace(
@@ -76,6 +78,7 @@ class Editor:
         return "further trees" if self.weights is None else self.weights.kind
 
     def read(self, rows: pd.DataFrame) -> tuple[Any, np.ndarray]:
+        """Return the rows' features and margins."""
         received = self.model.transform(rows)
         if self.weights is None:
             scores = self.model.inner_parts.classifier.decision_function(received)
@@ -86,7 +89,11 @@ class Editor:
     def edit(
         self, real: np.ndarray, real_weights: np.ndarray, demanded: Any, short: np.ndarray
     ) -> WeightEdit | FurtherTrees:
-        """Begin an edit that is to move the `demanded` features, and spare these real rows."""
+        """Begin an edit that is to move the `demanded` features, and spare these real rows.
+
+        `real` holds positions in `real_features`, and `short` marks the demanded rows that have to
+        rise.
+        """
         rows = self.real_features[real], real_weights, demanded
         if self.weights is None:
             return FurtherTrees(self.model.inner_parts.classifier, self.sign, *rows)

@@ -39,6 +39,10 @@ class FurtherTrees:
     """Minimizes what a `WeightEdit` does, by adding trees to a copy of a two-class model.
 
     `sign` is 1 if aims are for the second class's log-odds, and -1 if for the first's.
+
+    `_rows` are the real rows and then the demanded ones. For each, in the second class's log-odds,
+    `_before` is the plain score, `_start` the score that a further fit sees, and `_shifts` what the
+    new trees have added so far.
     """
 
     def __init__(
@@ -69,6 +73,7 @@ class FurtherTrees:
         weights = np.r_[self._real_weights, penalty * (missing > -HELD_WITHIN)]
         now = self._start + self._shifts
         wanted = now + moves.clip(-LARGEST_STEP, LARGEST_STEP)
+        # Dividing by the log loss's curvature leaves each row its weight in a sum of squares.
         curvature = np.maximum(expit(now) * expit(-now), 1e-9)
         soft = np.r_[expit(-wanted), expit(wanted)] * np.tile(weights / curvature, 2)
         settings = {"learning_rate": LEARNING_RATE, "l2_regularization": 1.0}

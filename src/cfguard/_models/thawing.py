@@ -30,6 +30,7 @@ def thawed(fitted: Any) -> Any:
         shell = copy(fitted)
         shell.steps = [*steps, (name, thawed(last))]
         return fresh_copy(shell)
+    # A calibrator's folds share one name, and the first stands for them all.
     inner = {name: thawed(member) for name, member in dict(reversed(members(fitted))).items()}
     return fresh_copy(fitted).set_params(**inner) if inner else fresh_copy(fitted)
 

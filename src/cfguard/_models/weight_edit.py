@@ -17,7 +17,7 @@ from scipy import linalg, optimize, sparse
 from cfguard._models.weights import Weights
 
 DENSE_RIDGE, SPARSE_RIDGE = 1e-3, 0.05  # for what the real rows don't pin down
-STIFFNESS = 100.0  # of the slope of a smooth score
+STIFFNESS = 100.0  # the extra cost of flattening or steepening all scores, for coefficients
 ITERATIONS_PER_STEP = 30
 
 
@@ -25,7 +25,8 @@ class WeightEdit:
     """Minimizes the real rows' weighted squared shifts, plus a penalty on squared shortfalls.
 
     The change in the free weights is `basis @ z`, for coordinates z that make the problem well
-    conditioned. Only weights that bear on a demanded row that is `short` are free.
+    conditioned. Only weights that bear on a demanded row that is `short` are free. In z, the real
+    rows' terms and the ridge are `z @ _pull(z)`, and the demanded rows shift by `_demanded @ z`.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class WeightEdit:
         self._free = np.flatnonzero((weights.low < weights.high) & (abs(demanded).T @ short > 0))
         scores, real, demanded = real @ weights.values, real[:, self._free], demanded[:, self._free]
         if sparse.issparse(real):
+            # The diagonal of the Hessian: for leaves, the weight of the real rows in each.
             mass = real.power(2).T @ real_weights
             ridge = SPARSE_RIDGE * max(mass.sum() / max(len(mass), 1), 1e-3)
             scale = (mass + ridge + demanded.power(2).T @ short) ** -0.5
@@ -51,6 +53,7 @@ class WeightEdit:
         else:
             ridge = DENSE_RIDGE * real_weights.sum() * (np.vstack([real, demanded]) ** 2).mean(0)
             # Flattening all scores would shorten every shortfall, and spoil the probabilities.
+            # `slope @ d` is the part of the shifts that is proportional to the scores.
             centered = scores - np.average(scores, weights=real_weights)
             slope = (real_weights * centered) @ real / (np.sqrt(real_weights @ centered**2) or 1)
             curvature = (real.T * real_weights) @ real + STIFFNESS * np.outer(slope, slope)

@@ -233,6 +233,8 @@ def _leaves(
 
 
 def _indicators(reached: Callable[[Any], np.ndarray], sizes: np.ndarray) -> Callable[[Any], Any]:
+    """Give features with a column for each node of each tree, and a 1 where a row ends."""
+
     def features(rows: Any) -> sparse.csr_array:
         nodes = np.reshape(reached(rows), (-1, len(sizes))).astype(np.int32)
         nodes += (np.cumsum(sizes) - sizes).astype(np.int32)
@@ -244,8 +246,11 @@ def _indicators(reached: Callable[[Any], np.ndarray], sizes: np.ndarray) -> Call
 
 
 def _monotone_room(tree: _Nodes, signs: dict[int, int]) -> np.ndarray:
-    """Bound each leaf, so that the two sides of a split on a monotone feature keep their order."""
-    low, high = room = np.repeat([[-np.inf], [np.inf]], len(tree.value), axis=1)
+    """Bound each leaf, so that the two sides of a split on a monotone feature keep their order.
+
+    Neither side may pass the middle of the gap between them. A leaf's own value is always allowed.
+    """
+    low, high = np.repeat([[-np.inf], [np.inf]], len(tree.value), axis=1)
 
     def leaves_under(node: int) -> list[int]:
         if tree.left[node] < 0:
@@ -261,4 +266,4 @@ def _monotone_room(tree: _Nodes, signs: dict[int, int]) -> np.ndarray:
 
     if signs:
         leaves_under(0)
-    return np.array([np.minimum(room[0], tree.value), np.maximum(room[1], tree.value)])
+    return np.array([np.minimum(low, tree.value), np.maximum(high, tree.value)])

@@ -19,6 +19,8 @@ FEWEST_LOOK_ALIKES = 4000
 
 @dataclass(frozen=True)
 class Applicants:
+    """Rows, with the outcome and the weight of each."""
+
     source: Literal["training rows", "look-alikes", "holdout rows"]
     X: pd.DataFrame
     labels: np.ndarray
@@ -27,7 +29,7 @@ class Applicants:
 
     @property
     def n_real(self) -> float:
-        """How many equally weighted, real people they are worth."""
+        """How many unweighted, real people they are worth: Kish's effective sample size."""
         return float(self.weights.sum() ** 2 / (self.weights @ self.weights) / self.copies)
 
     @classmethod
@@ -53,7 +55,10 @@ class Applicants:
         return cls("holdout rows", rows, labels, np.ones(len(rows)))
 
     def as_if_new(self, plain: Model, rng: np.random.Generator) -> "Applicants":
-        """Return look-alikes, as a flexible model is surer of training rows than of new ones."""
+        """Return look-alikes, as a flexible model is surer of training rows than of new ones.
+
+        A linear model is not, so it keeps these rows.
+        """
         if not plain.is_linear:
             copies = math.ceil(FEWEST_LOOK_ALIKES / len(self.labels))
             X, rows = look_alikes(self.X, self.labels, copies, rng)

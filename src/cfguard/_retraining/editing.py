@@ -26,7 +26,11 @@ BATCH = 20_000  # rows, whose features take an entry for each tree
 
 
 class Editing:
-    """`shortfalls` are the added rows' distances to the cut-off, and `costs` rank the refused."""
+    """The repair of `strategies.py` that edits.
+
+    `shortfalls`, `costs` and `_at_risk` have an entry for each added row, and `_demanded` has the
+    features of those at risk. `_nearest` are the real rows to spare, and `_weights` their w.
+    """
 
     has_settled = True  # the same demands would give the same model
 
@@ -52,6 +56,7 @@ class Editing:
         return None if editor is None else cls(editor, weights, len(retraining.labels))
 
     def add(self, rows: pd.DataFrame, owners: np.ndarray) -> None:
+        """Take on more rows, and begin a new edit over all of them."""
         kept = [self._demanded]
         for start in range(0, len(rows), BATCH):
             features, margins = self._editor.read(rows.iloc[start : start + BATCH])
@@ -69,7 +74,11 @@ class Editing:
         self.costs[self._at_risk] /= np.maximum(self._edit.step(needs, penalty=1.0), 1e-9)
 
     def accepting(self, chosen: np.ndarray) -> Any:
-        """Return a model that accepts the chosen rows, found by the method of multipliers."""
+        """Return a model that accepts the chosen rows, found by the method of multipliers.
+
+        A penalty alone stops short of each row's need. So each round aims further by what the last
+        one missed, which is the row's multiplier over the penalty.
+        """
         margin = MARGINS[self._editor.edits]
         if not chosen[self._n_points :].any():  # there are no regions to cover
             margin = max(margin / 5, MARGINS["coefficients"])

@@ -21,9 +21,15 @@ GROWTH = 2.0  # of the weight of a row that is still refused
 
 
 class Reweighting:
+    """The repair of `strategies.py` that refits.
+
+    Each array has an entry for each added row: its commitment (`_owners`), its weight, and its
+    shortfall under the plain fit (`shortfalls`) and under the last refit (`_latest`).
+    """
+
     def __init__(self, retraining: Retraining) -> None:
         self._retraining, plain, real = retraining, retraining.plain, retraining.real.X
-        self._scales = {}
+        self._scales = {}  # by promised label: the cut-off, and the unit of shortfalls
         for label in set(retraining.labels):
             scores, usual = plain.scores(real, label), 0.5 * plain.has_probabilities
             cutoff = turning_point(scores, plain.accepts(real, label), usual)
@@ -45,6 +51,7 @@ class Reweighting:
     def accepting(self, chosen: np.ndarray) -> Any:
         """Take one step towards a model that accepts the chosen ones of the rows added so far."""
         retraining, n = self._retraining, len(self._retraining.labels)
+        # All draws together count as much as the n points.
         shares = np.where(np.arange(len(chosen)) < n, 1, n / (len(chosen) - n))
         self._weights *= np.where(chosen & (self._latest > 0), GROWTH, 1)
         self._weights += chosen * shares * STEP * np.maximum(self._latest + MARGIN, 0)

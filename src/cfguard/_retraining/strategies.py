@@ -1,4 +1,14 @@
-"""The two built-in strategies: the least change within the budgets, and the paper's method."""
+"""The two built-in strategies: the least change within the budgets, and the paper's method.
+
+`adaptive` chooses which rows to demand, and a *repair* makes a model that accepts them: `Editing`
+where the model allows it, and else `Reweighting`. Both have:
+
+- `add(rows, owners)`, for rows that may be demanded: the advised points first, and then draws.
+- `shortfalls`, how far the plain fit scores each of them below the cut-off, and `costs`, which
+  ranks the refused ones by how much accepting them would disturb.
+- `accepting(chosen)`, which returns a model for a mask over those rows.
+- `has_settled`, which is False while asking again would give a better model.
+"""
 
 import math
 
@@ -100,9 +110,9 @@ def _search(retraining: Retraining, repair: Editing | Reweighting) -> bool:
             continue
         elif ambition < REGIONS:
             affordable = ambition
-        elif attempt.rate < retraining.goal.honor_rate:
+        elif attempt.rate < retraining.goal.honor_rate:  # with all demanded, and budget to spare
             return False
-        else:
+        else:  # it accepts the draws that it saw, but too few others
             demands.draw_more()
             continue
         ambition = (affordable + too_costly) / 2

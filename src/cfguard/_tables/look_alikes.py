@@ -21,6 +21,7 @@ def look_alikes(
     """
     clusters = _clusters(X, labels, rng)
     slots = np.argsort(clusters, kind="stable").repeat(copies)
+    # Noise below 1 reorders the slots within each cluster, and never across two.
     shuffled = {
         name: values.iloc[slots[np.argsort(clusters[slots] + rng.random(len(slots)))]]
         for name, values in X.items()
@@ -29,6 +30,7 @@ def look_alikes(
 
 
 def _clusters(X: pd.DataFrame, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Number groups of similar rows with one label, by a few rounds of k-means on the ranks."""
     ranks = np.column_stack([_ranks(values) for _, values in X.items()])
     codes, clusters = pd.factorize(labels)[0], np.zeros(len(X), dtype=int)
     for code in range(codes.max() + 1):
