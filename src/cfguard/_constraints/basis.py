@@ -9,7 +9,7 @@ import pandas as pd
 
 from cfguard._constraints.kinds import Kinds
 from cfguard._constraints.spread import Spread, quantiles
-from cfguard._constraints.trend import Term, Trend, level_numbers
+from cfguard._constraints.trend import Term, Trend, level_numbers, ranks_of
 from cfguard._tables.columns import Columns
 from cfguard._values import as_floats, as_python
 
@@ -22,7 +22,11 @@ FEWEST_ROWS = 5
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """One column's part of the design matrix: its ramps, then its indicators."""
+    """One column's part of the design matrix: its ramps, then its indicators.
+
+    A ramp rises linearly from one knot to the next, and is flat elsewhere. So a term is monotone
+    just where its ramps' coefficients share a sign. `levels` are those with an indicator.
+    """
 
     levels: tuple[Any, ...]
     knots: np.ndarray
@@ -40,7 +44,7 @@ class Basis:
         """Return a row per coefficient. Ramps run from -0.5 to 0.5, and are 0 at an indicator."""
         if not self.n_ramps:
             return level_numbers(values, self.levels) == np.arange(len(self.levels))[:, None]
-        numbers = as_floats(values) if self.order is None else _ranks(values, self.order)
+        numbers = as_floats(values) if self.order is None else ranks_of(values, self.order)
         marked = np.array(
             [np.isnan(numbers) if code is None else numbers == code for code in self.levels], bool
         ).reshape(len(self.levels), len(numbers))
@@ -82,11 +86,13 @@ def design_of(bases: Mapping[Hashable, Basis], rows: Columns) -> np.ndarray:
 
 
 def blocks_of(widths: Mapping[Hashable, int], start: int = 0) -> dict[Hashable, slice]:
+    """Return where each column's coefficients lie, when they follow each other from `start`."""
     ends = np.cumsum([start, *widths.values()]).tolist()
     return {name: slice(*span) for name, *span in zip(widths, ends, ends[1:], strict=False)}
 
 
 def _basis(kinds: Kinds, spread: Spread | None, name: Hashable, rows: Columns, room: int) -> Basis:
+    """Give a column up to `room` ramps, or indicators for five times as many common levels."""
     order = kinds.orders.get(name)
     if order is None and not kinds.is_amount(name):
         if kinds.schema.columns[name].levels is None:  # names or IDs, which the model mustn't hold
@@ -108,8 +114,3 @@ def _basis(kinds: Kinds, spread: Spread | None, name: Hashable, rows: Columns, r
     capped = np.minimum(counts, max((counts.sum() - counts.max()) / 4, 1))
     knots = quantiles(values, capped, np.linspace(0.01, 0.99, min(room, MOST_RAMPS) + 1))
     return Basis(tuple(levels), np.unique(knots), order)
-
-
-def _ranks(values: Any, order: tuple[Any, ...]) -> np.ndarray:
-    places = level_numbers(values, order)
-    return np.where(places < 0, np.nan, places)

@@ -1,4 +1,14 @@
-"""The two built-in strategies: the least change within the budgets, and the paper's method."""
+"""The two built-in strategies: the least change within the budgets, and the paper's method.
+
+`adaptive` chooses which rows to demand, and a *repair* makes a model that accepts them: `Editing`
+where the model allows it, and else `Reweighting`. Both have:
+
+- `add(rows, owners)`, for rows that may be demanded: the advised points first, and then draws.
+- `shortfalls`, how far the plain fit scores each of them below the cut-off, and `costs`, which
+  ranks the refused ones by how much accepting them would disturb.
+- `accepting(chosen)`, which returns a model for a mask over those rows.
+- `has_settled`, which is False while asking again would give a better model.
+"""
 
 import math
 
@@ -6,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from cfguard._commitments.rows import draws_each
-from cfguard._models.replacing import has_fixed_layer
+from cfguard._models.replacing import can_change
 from cfguard._retraining.editing import Editing
 from cfguard._retraining.retraining import Attempt, Retraining, Strategy
 from cfguard._retraining.reweighting import Reweighting
@@ -76,7 +86,7 @@ def adaptive(retraining: Retraining) -> None:
     plain = retraining.attempts[0]
     if plain.meets_target or not retraining.attempts_left:
         return
-    if plain.rate >= retraining.goal.honor_rate and has_fixed_layer(plain.estimator):
+    if plain.rate >= retraining.goal.honor_rate and not can_change(plain.estimator):
         return  # a frozen model that holds at the points is no error
     editing = Editing.of(retraining)
     if not (editing and _search(retraining, editing)):
@@ -100,9 +110,9 @@ def _search(retraining: Retraining, repair: Editing | Reweighting) -> bool:
             continue
         elif ambition < REGIONS:
             affordable = ambition
-        elif attempt.rate < retraining.goal.honor_rate:
+        elif attempt.rate < retraining.goal.honor_rate:  # with all demanded, and budget to spare
             return False
-        else:
+        else:  # it accepts the draws that it saw, but too few others
             demands.draw_more()
             continue
         ambition = (affordable + too_costly) / 2
