@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from advice_oracle import Opaque
-from cfguard import Constraints, RecourseClassifier
+from cfguard import Constraints, Ledger, RecourseClassifier
 from cfguard.datasets import LENDING_CONSTRAINTS, make_lending
 from public_data import pipeline
 
@@ -167,7 +167,8 @@ def test_a_polars_frame_keeps_its_extra_columns():
     assert advised["id"].tolist() == advised.index.tolist() != []
 
 
-def test_an_index_of_floats_makes_no_difference(ledger):
+def test_an_index_of_floats_makes_no_difference(tmp_path):
+    ledger = Ledger.create(tmp_path / "ledger.db")
     table = X.set_axis(np.random.default_rng(0).permutation(len(X)) + 1000.0)
     model = fitted(pipeline("lr"), table, y.to_numpy(), ledger=ledger)
     advice = model.issue(table.head(20), subject_ids=range(20))

@@ -17,6 +17,7 @@ from cfguard._audit import contrasts, telling
 from cfguard._audit.context import AuditContext
 from cfguard._audit.findings import Dots, Exhibit, Finding, NotAssessed
 from cfguard._audit.samples import MOST_GROUPS_PROBED, modeled_rows
+from cfguard._stats.auc import auc_with_influence
 from cfguard._stats.intervals import estimate
 from cfguard._stats.rates import RATES, better_side, divide, rates_of
 from cfguard._tables.groups import SMALL_GROUP, Groups
@@ -156,7 +157,9 @@ def compare(
     rankings = (
         [each.scores[part] for each in outcomes] if context.predictor.has_scores else accepted
     )
-    aucs, on_aucs = zip(*(_auc(each, actual, weights) for each in rankings), strict=True)
+    aucs, on_aucs = zip(
+        *(auc_with_influence(each, actual, weights) for each in rankings), strict=True
+    )
     everyone = context.weights[modeled_rows(context)]
     models = {
         "model": list(others),
@@ -175,21 +178,6 @@ def compare(
         closed = estimate(gap[0] - gap[1:], np.linalg.norm(influence[0] - influence[1:], axis=1))
         tables.append(pd.DataFrame(names | models | sizes | errors | closed))
     return contrasts.stack(tables)
-
-
-def _auc(scores: np.ndarray, actual: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return the AUC, and each person's influence on it (DeLong et al., 1988).
-
-    `beats` is the share of the bad outcomes that a score is above, and `is_beaten` the share of the
-    good ones that it is below. A tie counts as half.
-    """
-    levels = np.unique(scores, return_inverse=True)[1]
-    good, bad = (divide(weights * side, weights @ side) for side in (actual, ~actual))
-    of_good, of_bad = (np.bincount(levels, side) for side in (good, bad))
-    beats = (of_bad.cumsum() - of_bad / 2)[levels]
-    is_beaten = (1 - of_good.cumsum() + of_good / 2)[levels]
-    auc = float(good @ beats)
-    return auc, good * (beats - auc) + bad * (is_beaten - auc)
 
 
 def _gaps(
@@ -230,7 +218,7 @@ def skill(context: AuditContext, scores: np.ndarray, part: slice) -> float:
     """Return how far one model's AUC on a part of the rows is above that of a useless model."""
     rows = modeled_rows(context)[part]
     auc, before = (
-        _auc(each[part], context.actual[rows], context.weights[rows])[0]
+        auc_with_influence(each[part], context.actual[rows], context.weights[rows])[0]
         for each in (scores, audited(context).scores)
     )
     return float(np.fmax(auc - least_useful_auc(before), 0))

@@ -54,7 +54,7 @@ def _as_issued(model: Model, owed: Commitments, mapping: ColumnMap) -> Model:
         # A model that reads codes needs each level in its place. One that checks names refuses.
         in_place = replace(model, schema=Schema(columns | padded, container))
         with suppress(ValueError, TypeError):
-            in_place.predict(CommitmentRows(owed, names, mapping).points[:1])
+            in_place.predict(CommitmentRows(owed, names, mapping).points.head(1))
             return in_place
     return model
 
