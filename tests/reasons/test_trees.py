@@ -1,0 +1,65 @@
+"""Reasons that are read from the trees, against those from asking the model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from xgboost import XGBClassifier
+
+import model_zoo as zoo
+from cfguard import Wording
+from public_data import pipeline
+from reasons_kit import PEOPLE, Opaque, X, wrapped, y
+
+
+def with_oddities(table):
+    rows = np.arange(len(table))
+    return table.assign(
+        income=table["income"].mask(rows % 40 == 3),
+        region=table["region"].mask((rows % 45 == 0) & (table["savings"] < 6000), "island"),
+    )
+
+
+def burden(table):
+    return zoo.numbers(table).assign(burden=table["card_debt"] / table["savings"])
+
+
+TREES = {
+    "hgb": pipeline(HistGradientBoostingClassifier(max_iter=20)),
+    "lightgbm": pipeline(
+        LGBMClassifier(n_estimators=20, min_child_samples=3, verbose=-1, n_jobs=1)
+    ),
+    "a ratio inside": make_pipeline(
+        FunctionTransformer(burden), XGBClassifier(n_estimators=20, n_jobs=1)
+    ),
+}
+
+
+@pytest.mark.parametrize("groups", [{}, {"means": ["income", "savings", "region"]}])
+@pytest.mark.parametrize("name", TREES)
+def test_reading_the_trees_gives_the_reasons_of_asking_the_model(name, groups):
+    table, people = with_oddities(X), with_oddities(PEOPLE)
+    outcome = y.mask(table["region"] == "island", 0)
+    options = {"threshold": 0.7, "wording": Wording(groups=groups)}
+    read, asked = (
+        wrapped(estimator, table, outcome, **options).reasons(people)
+        for estimator in (TREES[name], Opaque(TREES[name]))
+    )
+    pd.testing.assert_frame_equal(read, asked, atol=1e-4)
+    assert name == "a ratio inside" or read["text"].str.contains("island").any()
+
+
+def test_trees_are_read_and_not_asked_about_each_swap(monkeypatch):
+    model = wrapped(pipeline(RandomForestClassifier(10, random_state=0)), with_oddities(X))
+    model.reasons(PEOPLE)
+    asked, predict_proba = [], RandomForestClassifier.predict_proba
+    monkeypatch.setattr(
+        RandomForestClassifier,
+        "predict_proba",
+        lambda self, rows: asked.append(len(rows)) or predict_proba(self, rows),
+    )
+    model.reasons(with_oddities(PEOPLE))
+    assert 0 < sum(asked) <= 2 * len(PEOPLE)
