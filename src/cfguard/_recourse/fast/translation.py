@@ -76,11 +76,15 @@ class Translation:
         """Whether a proof counts, given the leads that it assumed for each person's own row."""
         if not (self.is_monotone and len(problem)):
             return np.zeros(len(problem), dtype=bool)
-        frame = frame_of(problem.columns)
-        real = np.hstack(
+        real = self.leads(problem.columns)
+        return np.isclose(leads, real, rtol=TOLERANCE, atol=TOLERANCE).all(axis=1)
+
+    def leads(self, rows: Columns) -> np.ndarray:
+        """Ask the models themselves for these rows' leads."""
+        frame = frame_of(rows)
+        return np.hstack(
             [p.reading.scores(p.model.transform(frame)) @ p.rivals + p.constant for p in self.parts]
         )
-        return np.isclose(leads, real, rtol=TOLERANCE, atol=TOLERANCE).all(axis=1)
 
     def features(self, rows: Columns) -> np.ndarray:
         """Preprocess rows for each model, side by side."""

@@ -20,6 +20,7 @@ from cfguard._recourse.probes import N_PROBES
 from cfguard._recourse.problem import Problem
 from cfguard._recourse.reasons.factors import factors_of, named_columns
 from cfguard._recourse.reasons.ranking import Ranked, rank
+from cfguard._recourse.reasons.read_swaps import ReadSwaps
 from cfguard._recourse.reasons.reference import Reference
 from cfguard._recourse.reasons.statements import Statements
 from cfguard._recourse.reasons.swaps import Effects, Swaps
@@ -87,9 +88,5 @@ def _path(model: Model, label: Any, rules: Rules, swaps: Swaps, example: Columns
         return swaps, swaps.effects
     with suppress(Untranslatable):
         translation = Translation.of([model], label, Problem.pose(rules, probes, {}))
-        if not translation.is_linear:
-            # This imports numba, which other models do without.
-            from cfguard._recourse.reasons.tree_swaps import TreeSwaps
-
-            return swaps, TreeSwaps.build(swaps, translation).effects
+        return swaps, ReadSwaps.build(swaps, translation).effects
     return swaps, swaps.effects

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from xgboost import XGBClassifier
 
 import model_zoo as zoo
@@ -27,7 +28,10 @@ def burden(table):
     return zoo.numbers(table).assign(burden=table["card_debt"] / table["savings"])
 
 
-TREES = {
+LINEAR = pipeline("lr")
+LINEAR.steps.insert(-1, ("impute", SimpleImputer(add_indicator=True)))
+READABLE = {
+    "logistic": LINEAR,
     "hgb": pipeline(HistGradientBoostingClassifier(max_iter=20)),
     "lightgbm": pipeline(
         LGBMClassifier(n_estimators=20, min_child_samples=3, verbose=-1, n_jobs=1)
@@ -39,27 +43,30 @@ TREES = {
 
 
 @pytest.mark.parametrize("groups", [{}, {"means": ["income", "savings", "region"]}])
-@pytest.mark.parametrize("name", TREES)
-def test_reading_the_trees_gives_the_reasons_of_asking_the_model(name, groups):
+@pytest.mark.parametrize("name", READABLE)
+def test_reading_the_model_gives_the_reasons_of_asking_it(name, groups):
     table, people = with_oddities(X), with_oddities(PEOPLE)
     outcome = y.mask(table["region"] == "island", 0)
     options = {"threshold": 0.7, "wording": Wording(groups=groups)}
     read, asked = (
         wrapped(estimator, table, outcome, **options).reasons(people)
-        for estimator in (TREES[name], Opaque(TREES[name]))
+        for estimator in (READABLE[name], Opaque(READABLE[name]))
     )
     pd.testing.assert_frame_equal(read, asked, atol=1e-4)
     assert name == "a ratio inside" or read["text"].str.contains("island").any()
 
 
-def test_trees_are_read_and_not_asked_about_each_swap(monkeypatch):
-    model = wrapped(pipeline(RandomForestClassifier(10, random_state=0)), with_oddities(X))
+@pytest.mark.parametrize(
+    "estimator", [pipeline(RandomForestClassifier(10, random_state=0)), LINEAR]
+)
+def test_a_readable_model_is_not_asked_about_each_swap(estimator, monkeypatch):
+    model = wrapped(estimator, with_oddities(X))
     model.reasons(PEOPLE)
-    asked, predict_proba = [], RandomForestClassifier.predict_proba
+    asked, transform = [], StandardScaler.transform
     monkeypatch.setattr(
-        RandomForestClassifier,
-        "predict_proba",
-        lambda self, rows: asked.append(len(rows)) or predict_proba(self, rows),
+        StandardScaler,
+        "transform",
+        lambda self, rows: asked.append(len(rows)) or transform(self, rows),
     )
     model.reasons(with_oddities(PEOPLE))
-    assert 0 < sum(asked) <= 2 * len(PEOPLE)
+    assert 0 < sum(asked) <= 4 * len(PEOPLE)
