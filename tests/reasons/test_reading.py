@@ -1,4 +1,4 @@
-"""Reasons that are read from the trees, against those from asking the model."""
+"""Reasons that are read from trees or coefficients, against those from asking the model."""
 
 import numpy as np
 import pandas as pd
