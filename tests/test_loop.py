@@ -40,8 +40,8 @@ def loop(monkeypatch):
     return run
 
 
-def test_the_example_runs_on_a_real_csv(load, capsys, loop):
-    loop(public_data.FOLDER / "german.csv")
+def test_the_example_runs_on_german_credit(csv_of, capsys, loop):
+    loop(csv_of("german"))
     output = capsys.readouterr().out
     assert promises_kept(output, "plain retraining") < promises_kept(output, "cfguard")
 

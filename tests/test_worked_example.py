@@ -12,40 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
-import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
 
-import public_data
 from cfguard import Ledger, honor_report
+from stand_ins import stand_in
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "lender"
-
-
-def stand_in(n=6000):
-    """Make a table like credit.csv, with its rare defaults, outliers, codes and gaps."""
-    rng = np.random.default_rng(0)
-    used, burden = rng.beta(0.5, 1.2, n), rng.gamma(3, 0.12, n)
-    late = rng.poisson(used * [[0.5], [0.15], [0.15]])
-    risk = expit(-5 + 3.5 * used + burden + 0.6 * late.sum(axis=0))
-    late = np.where(rng.random(n) < 0.01, rng.choice([96, 98], n), late)
-    income, unknown = rng.lognormal(8.6, 0.6, n).round(), rng.random(n) < 0.2
-    return pd.DataFrame(
-        {
-            "utilization": np.where(rng.random(n) < 0.003, 5000 * used, used),
-            "age": rng.integers(21, 90, n),
-            "late30": late[0],
-            "debt_ratio": np.where(unknown, (burden * income).round(), burden),
-            "income": np.where(unknown, np.nan, income),
-            "open_lines": rng.poisson(8, n),
-            "late90": late[2],
-            "mortgages": rng.poisson(1, n),
-            "late60": late[1],
-            "dependents": np.where(rng.random(n) < 0.03, np.nan, rng.poisson(0.8, n)),
-            "default": (rng.random(n) < risk).astype(int),
-        }
-    )
 
 
 class Project:
@@ -112,13 +85,12 @@ def check_a_month_and_a_retrain(project):
 @pytest.fixture(scope="module")
 def csv(tmp_path_factory):
     path = tmp_path_factory.mktemp("data") / "credit.csv"
-    stand_in().to_csv(path, index=False)
+    stand_in("credit", 6000).to_csv(path, index=False)
     return path
 
 
-def test_the_real_file_keeps_the_promises_that_a_plain_retrain_breaks(load, tmp_path):
-    assert list(stand_in()) == [*load("credit").X, "default"]
-    retrained = check_a_month_and_a_retrain(Project(tmp_path, public_data.FOLDER / "credit.csv"))
+def test_a_whole_file_keeps_the_promises_that_a_plain_retrain_breaks(csv_of, tmp_path):
+    retrained = check_a_month_and_a_retrain(Project(tmp_path, csv_of("credit")))
     honored = retrained.retrain_report_.to_frame().loc["honor_rate"]
     assert honored["plain"] < 0.99 <= honored["retrained"]
 

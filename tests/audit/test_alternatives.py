@@ -13,7 +13,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from cfguard import RecourseClassifier, audit
 from planted_faults import fair_data
-from public_data import FOLDER, pipeline
+from public_data import pipeline
+from stand_ins import stand_in
 
 OPTIONS = {"sensitive_features": "sex", "favorable_label": "good", "checks": "alternatives"}
 
@@ -123,8 +124,7 @@ def test_without_a_gap_nothing_is_searched_for(fair, run):
     assert "no alternative was searched for" in report.findings["message"].item()
 
 
-def boston(seed, without=()):
-    table = pd.read_csv(FOLDER / "boston.csv")
+def boston(table, seed, without=()):
     X, y = table.iloc[:, :-1], table["approved"]
     X_train, X, y_train, y = train_test_split(X, y, test_size=0.5, random_state=seed, stratify=y)
     model = FixedThresholdClassifier(pipeline("lr", impute=True), threshold=0.8)
@@ -132,6 +132,38 @@ def boston(seed, without=()):
     options = {"sensitive_features": ["race", "sex"], "favorable_label": 1}
     options["checks"] = ["alternatives", "model_families"]
     return audit(model, X, y, X_train=X_train, y_train=y_train, **options)
+
+
+def check_words_and_flags(report, opening):
+    """Check that they follow from the figures, and return the message."""
+    tried, found = report.tables["alternatives"], report.alternatives
+    (message,) = report.findings.query("check == 'alternatives'")["message"]
+    assert message.startswith(opening)
+    passes = (tried["gap"] <= 0.8 * tried["gap_before"]) & (
+        tried["auc"].round(3) >= tried["auc_before"].round(3) - 0.0101
+    )
+    assert passes[tried["recommended"]].all()
+    assert passes.any() == tried["recommended"].any() == opening.startswith("There is")
+    for row in found.itertuples():
+        no_worse = found[(found["gap"] <= row.gap) & (found["auc"] >= row.auc)]
+        assert row.on_frontier == (len(no_worse) == 1)
+    assert (found["auc"] >= 0.6).all()
+    assert (tried["auc"] < 0.6).sum() <= 2
+    assert "measured on the 498 of 995 rows" in " ".join(report.to_html().split())
+    return message
+
+
+@pytest.mark.parametrize(
+    ("seed", "without", "opening"),
+    [
+        (4, (), "There is a less discriminatory alternative: the same model without race and sex"),
+        (0, (), "The search is inconclusive"),
+        (2, ("race", "sex"), "The search is inconclusive"),
+    ],
+)
+def test_on_few_rows_the_words_and_the_flags_follow_from_the_figures(seed, without, opening):
+    report = boston(stand_in("boston"), seed, without)
+    assert "On all the rows" not in check_words_and_flags(report, opening)
 
 
 @pytest.mark.parametrize(
@@ -142,24 +174,10 @@ def boston(seed, without=()):
         (0, ("race", "sex"), "The search is inconclusive"),
     ],
 )
-@pytest.mark.usefixtures("load")
-def test_on_few_rows_the_words_and_the_flags_follow_from_the_figures(seed, without, opening):
-    report = boston(seed, without)
-    tried, found = report.tables["alternatives"], report.alternatives
-    (message,) = report.findings.query("check == 'alternatives'")["message"]
-    assert message.startswith(opening)
-    passes = (tried["gap"] <= 0.8 * tried["gap_before"]) & (
-        tried["auc"].round(3) >= tried["auc_before"].round(3) - 0.0101
-    )
-    assert passes[tried["recommended"]].all()
-    assert passes.any() == tried["recommended"].any() == opening.startswith("There is")
+def test_what_the_search_finds_in_bostons_mortgages(real_csv, seed, without, opening):
+    table = pd.read_csv(real_csv("boston", "what the search finds on these splits"))
+    message = check_words_and_flags(boston(table, seed, without), opening)
     assert ("On all the rows, logistic regression is less" in message) == (seed == 4)
-    for row in found.itertuples():
-        no_worse = found[(found["gap"] <= row.gap) & (found["auc"] >= row.auc)]
-        assert row.on_frontier == (len(no_worse) == 1)
-    assert (found["auc"] >= 0.6).all()
-    assert (tried["auc"] < 0.6).sum() <= 2
-    assert "measured on the 498 of 995 rows" in " ".join(report.to_html().split())
 
 
 def test_a_model_fitted_without_the_groups_is_preferred(searched):

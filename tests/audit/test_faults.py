@@ -6,7 +6,6 @@ import pytest
 
 from planted_faults import FAULTS, audit_fair_data
 from planted_lending import CASES, FAIR
-from public_data import FOLDER
 
 
 @pytest.mark.parametrize("name", ["compas", "adult"])
@@ -30,16 +29,37 @@ def test_fair_data_is_clean_on_all_nine_rows():
     assert report.verdict == "No fault found. 9 of 9 rubric rows covered."
 
 
-def test_the_compas_study_gives_the_reference_rates(load, tmp_path):
+@pytest.fixture(scope="module")
+def study(csv_of, tmp_path_factory):
+    """The lines that the COMPAS study prints, and the folder of its reports."""
     script = Path(__file__).parents[2] / "examples/compas_study.py"
-    command = [sys.executable, script, FOLDER / "compas.csv", "--splits=1", "--reports", tmp_path]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    reports = tmp_path_factory.mktemp("reports")
+    command = [sys.executable, script, csv_of("compas"), "--splits=1", "--reports", reports]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return printed.splitlines(), reports
+
+
+def test_the_compas_study_counts_errors_by_race_and_audits_three_models(study, load):
+    (lines, reports), data = study, load("compas")
+    for line, race in zip(lines[1:3], ["African-American", "Caucasian"], strict=True):
+        is_flagged = (data.X["score_text"] != "Low")[data.X["race"] == race]
+        flagged = is_flagged.groupby(data.y).mean()
+        assert line.startswith(
+            f"  {race}: n = {len(is_flagged):,}, false positive rate {flagged[0]:.1%}"
+        )
+        assert f"false negative rate {1 - flagged[1]:.1%}" in line
+    (pushes,) = (line for line in lines if "Strongest pushes" in line)
+    assert "age_cat = Less than 25" in pushes
+    assert sum("9 of 9 rubric rows covered" in line for line in lines) == 3
+    assert len(list(reports.glob("*.html"))) == 3
+
+
+def test_the_compas_study_gives_the_reference_rates(real_csv, study):
+    real_csv("compas", "the reference rates")
+    lines, _ = study
     assert lines[1].startswith("  African-American: n = 3,175, false positive rate 42.3%")
     assert "false negative rate 28.5%" in lines[1]
     assert lines[2].startswith("  Caucasian: n = 2,103, false positive rate 22.0%")
     assert "false negative rate 49.6%" in lines[2]
     (pushes,) = (line for line in lines if "Strongest pushes" in line)
-    assert "age_cat = Less than 25" in pushes
     assert "race = African-American" in pushes
-    assert sum("9 of 9 rubric rows covered" in line for line in lines) == 3
-    assert len(list(tmp_path.glob("*.html"))) == 3

@@ -188,7 +188,7 @@ def test_a_progress_bar_is_shown_on_request(capsys):
 
 @pytest.mark.parametrize("kind", ["lr", "rf", "hgb"])
 @pytest.mark.parametrize("name", ["german", "adult", "taiwan"])
-def test_real_refusals_get_valid_advice(load, name, kind):
+def test_refusals_in_public_data_get_valid_advice(load, name, kind):
     data = load(name)
     X, X_test, y, _ = train_test_split(data.X[:4000], data.y[:4000], random_state=0)
     judged_by = {"favorable_label": data.favorable_label}
