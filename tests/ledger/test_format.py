@@ -11,7 +11,7 @@ import pytest
 from cfguard import Ledger, honor_report, letter
 from cfguard._ledger import codec, documents, layout_document
 from ledger_cases import day, lender, people, promise, run_sql
-from region_cases import applicants, is_covered, read_export
+from region_cases import applicants, at_fault, is_covered, read_export
 
 FORMAT_1, FORMAT_2 = (Path(__file__).parent / f"format_{number}" for number in (1, 2))
 
@@ -46,7 +46,7 @@ def test_the_frozen_sample_of_format_2_keeps_its_meaning(path):
         back = cohort.regions.after.assign(**{name: others[name]})
         pairs = zip(read_export(FORMAT_2 / "export.jsonl"), back.to_dict("records"), strict=True)
         expected = [is_covered(*stored, row) for stored, row in pairs]
-        assert cohort.regions.inside(back).all(axis=1).tolist() == expected
+        assert (~at_fault(cohort.regions, back).any(axis=1)).tolist() == expected
         verdicts += expected
     assert 0.2 < np.mean(verdicts) < 0.8
 
@@ -58,8 +58,8 @@ def test_format_1_judges_each_value_as_release_0_1_did(location):
     returns = pd.read_csv(FORMAT_1 / "returns.csv").fillna({"outside": ""})
     for number, back in returns.groupby("commitment"):
         region = ledger.commitment(number).region.take(np.zeros(len(back), int))
-        inside = region.inside(back.reset_index(drop=True))
-        outside = [" ".join(inside.columns[~row]) for row in inside.to_numpy()]
+        faults = at_fault(region, back)
+        outside = [" ".join(faults.columns[row]) for row in faults.to_numpy()]
         assert outside == back["outside"].tolist()
 
 

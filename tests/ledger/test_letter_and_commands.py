@@ -8,6 +8,7 @@ import pytest
 from cfguard import Condition, Constraints, Ledger, ShareByKind, Terms, letter
 from cfguard._cli import main
 from ledger_cases import day, lender, people, promise, run_sql
+from region_cases import at_fault
 
 
 def test_the_letter_states_the_whole_promise(file_ledger):
@@ -91,7 +92,7 @@ def test_every_limit_in_the_letter_counts(file_ledger, listing):
         limits = re.search(r"age: from (\S+) to (\S+)", text).groups()
         region = file_ledger.commitment(number).region
         for limit in limits:
-            assert region.inside(people(50, float(limit.replace(",", "")))).all(axis=None)
+            assert not at_fault(region, people(50, float(limit.replace(",", "")))).any(axis=None)
 
 
 def test_users_text_stays_text_also_in_their_own_template(file_ledger, tmp_path):

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from cfguard._commitments.arrays import Values
 from cfguard._commitments.coverage import Points, Tolerance
 from cfguard._constraints.trend import level_numbers
 from cfguard._values import as_floats, as_objects, same_values
@@ -29,8 +30,8 @@ class ColumnRegions:
 
     tolerances: Sequence[Tolerance]  # all of one kind, though from different fits
     which: np.ndarray  # each row's place in `tolerances`
-    before: pd.Series
-    after: pd.Series
+    before: Values
+    after: Values
     # Takes the place of the tolerance's range, except where NaN. For a column that follows from
     # others, it is where those can take it.
     own_range: Interval | None
@@ -47,7 +48,7 @@ class ColumnRegions:
     def asked(self) -> np.ndarray:
         return ~same_values(self.before, self.after) & (not self.kind.follows)
 
-    def positions(self, values: pd.Series) -> np.ndarray:
+    def positions(self, values: Values) -> np.ndarray:
         if self.kind.numeric:
             positions = as_floats(values)
             for end in self.stated_range if values.dtype.kind not in "iu" else ():
@@ -71,6 +72,7 @@ class ColumnRegions:
 
     @cached_property
     def stated_range(self) -> Interval:
+        """The range that the rule gives, or the commitment's own in its place."""
         low, high = self.each("low"), self.each("high")
         if self.own_range is None or self.kind.follows:
             return low, high
@@ -101,9 +103,11 @@ class ColumnRegions:
         return np.where(np.isnan(share), self.each("amount"), limited)
 
     def _allowance(self, side: int) -> np.ndarray:
+        """How far each value may move down (-1) or up (1), with room for rounding."""
         amount, whole = self.each("amount"), self.each("unit") > 0
-        with_life = np.where(whole, np.maximum(1, np.round(amount)), amount)
-        drift = np.where(self.each("direction") == side, with_life, self.drift)
+        # Format 1 allows the full amount in the way that time moves a column, as it does an age.
+        full = np.where(whole, np.maximum(1, np.round(amount)), amount)
+        drift = np.where(self.each("direction") == side, full, self.drift)
         # In binary, 0.7 + 0.1 falls short of 0.8, which must count all the same.
         size = np.maximum(np.abs(self.new), drift)
         noise = np.where(np.isfinite(size), np.minimum(_ROUNDING * size, drift / 1000), 0)
@@ -130,7 +134,7 @@ class ColumnRegions:
             np.where(self.asked, np.where(new > old, ceiling, new), high),
         )
 
-    def counts(self, values: pd.Series) -> np.ndarray:
+    def counts(self, values: Values) -> np.ndarray:
         """Whether each value is as asked or, where nothing was, about as good as it was."""
         counts = same_values(self.after, values)
         if counts.all():
@@ -146,18 +150,18 @@ class ColumnRegions:
         low, high = self.real_range
         return counts | (is_free & ~((positions < low) | (positions > high)))
 
-    def overshoots(self, values: pd.Series) -> np.ndarray:
+    def overshoots(self, values: Values) -> np.ndarray:
         """Whether each value passes the advised one by more than is real, or is a code."""
         positions, (floor, ceiling) = self.positions(values), self.real_range
         too_far = np.where(self.new < self.old, positions < floor, positions > ceiling)
         return (too_far & (self.new != self.old)) | self._listed_in("special", values)
 
-    def is_real(self, values: pd.Series) -> np.ndarray:
+    def is_real(self, values: Values) -> np.ndarray:
         if self.kind.scaled:
             return within(self.positions(values), self.real_range)
-        return np.asarray(values.notna()) & ~self._listed_in("special", values)
+        return ~np.asarray(pd.isna(values)) & ~self._listed_in("special", values)
 
-    def gain(self, values: pd.Series) -> np.ndarray:
+    def gain(self, values: Values) -> np.ndarray:
         """Return the points over those of the advised value, or NaN where either has none."""
         return self.points(values) - self.advised_points
 
@@ -165,18 +169,19 @@ class ColumnRegions:
     def advised_points(self) -> np.ndarray:
         return self.points(self.after)
 
-    def points(self, values: pd.Series) -> np.ndarray:
+    def points(self, values: Values) -> np.ndarray:
         tables = [tolerance.points or _NO_POINTS for tolerance in self.tolerances]
         points = np.full(len(values), np.nan)
         if self.kind.numeric:
             points = _on_lines(tables, self.which, self.positions(values))
         rows = np.flatnonzero(np.isnan(points))
         if len(rows) and any(table.by_level for table in tables):
-            pairs = zip(self.which[rows].tolist(), as_objects(values.iloc[rows]), strict=True)
+            pairs = zip(self.which[rows].tolist(), as_objects(values.take(rows)), strict=True)
             points[rows] = [tables[place].by_level.get(level, np.nan) for place, level in pairs]
         return points
 
-    def _listed_in(self, field: str, values: pd.Series) -> np.ndarray:
+    def _listed_in(self, field: str, values: Values) -> np.ndarray:
+        """Whether each value is among the "special" or the "choices" of its row's tolerance."""
         lists = [getattr(tolerance, field) for tolerance in self.tolerances]
         found = np.zeros(len(values), dtype=bool)
         for listed in set(lists) - {()}:

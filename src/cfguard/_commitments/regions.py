@@ -8,22 +8,21 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from cfguard._commitments.arrays import arrays_of, rows_of
 from cfguard._commitments.column_regions import ColumnRegions, Interval, within
 from cfguard._commitments.coverage import Coverage, Tolerance
 from cfguard._constraints.relations import AtMost, Ratio
+from cfguard._tables.columns import Columns, frame_of
 from cfguard._values import as_floats, same_values
 
 # A likely return passes an asked amount by up to this share of the change.
 OVERSHOOT = 0.25
 _ROUNDING = 1e-6
-
-# A Series by column. For one person, building a frame takes longer than judging it.
-Returns: TypeAlias = pd.DataFrame | Mapping[Hashable, pd.Series]
 
 
 class Verdicts(NamedTuple):
@@ -42,8 +41,8 @@ class Verdicts(NamedTuple):
 class Regions:
     """One region per row, numbered from 0: the person as refused, the advice, and the rule."""
 
-    before: pd.DataFrame
-    after: pd.DataFrame
+    refused: Columns
+    advised: Columns
     coverages: Sequence[Coverage]  # all of one shape
     which: np.ndarray  # each row's place in `coverages`
     # By column, where commitments have a range of their own. NaN leaves a side to the rule.
@@ -51,19 +50,30 @@ class Regions:
 
     @classmethod
     def under(cls, coverage: Coverage, before: pd.DataFrame, after: pd.DataFrame) -> "Regions":
-        return cls(before, after, [coverage], np.zeros(len(after), dtype=np.intp))
+        which = np.zeros(len(after), dtype=np.intp)
+        return cls(arrays_of(before), arrays_of(after), [coverage], which)
 
     def __len__(self) -> int:
-        return len(self.after)
+        return len(self.which)
+
+    @cached_property
+    def before(self) -> pd.DataFrame:
+        """The refused rows, as a frame."""
+        return frame_of(self.refused)
+
+    @cached_property
+    def after(self) -> pd.DataFrame:
+        """The advised rows, as a frame."""
+        return frame_of(self.advised)
 
     def take(self, rows: np.ndarray) -> "Regions":
         if np.array_equal(rows, np.arange(len(self))):
             return self
-        before, after = (f.iloc[rows].reset_index(drop=True) for f in (self.before, self.after))
+        refused, advised = rows_of(self.refused, rows), rows_of(self.advised, rows)
         ranges = {name: (low[rows], high[rows]) for name, (low, high) in self.own_ranges.items()}
         used, which = np.unique(self.which[rows], return_inverse=True)
         coverages = [self.coverages[place] for place in used] or self.coverages[:1]
-        return Regions(before, after, coverages, which, ranges)
+        return Regions(refused, advised, coverages, which, ranges)
 
     @property
     def tolerance(self) -> Mapping[Hashable, Tolerance]:
@@ -76,8 +86,8 @@ class Regions:
             name: ColumnRegions(
                 [coverage.tolerance[name] for coverage in self.coverages],
                 self.which,
-                self.before[name],
-                self.after[name],
+                self.refused[name],
+                self.advised[name],
                 self.own_ranges.get(name),
             )
             for name in self.tolerance
@@ -87,10 +97,6 @@ class Regions:
     def asked(self) -> pd.DataFrame:
         """Whether each person was asked to change each column."""
         return pd.DataFrame({name: column.asked for name, column in self.columns.items()})
-
-    @cached_property
-    def asked_matrix(self) -> np.ndarray:
-        return np.column_stack([column.asked for column in self.columns.values()])
 
     def interval(self, name: Hashable) -> Interval:
         """Return the positions that count, wherever the other columns are in their intervals."""
@@ -115,11 +121,7 @@ class Regions:
         column, limit = self.columns[cap.column], self.columns[cap.limit]
         return (column.asked | limit.asked) & (column.new <= cap.times * limit.new)
 
-    def inside(self, returned: pd.DataFrame) -> pd.DataFrame:
-        """Whether each value of `returned` counts, row for row and column by column."""
-        return pd.DataFrame(~self.judge(returned).at_fault, columns=self.asked.columns)
-
-    def judge(self, returned: Returns) -> Verdicts:
+    def judge(self, returned: Columns) -> Verdicts:
         """Judge returns row for row. Their columns have the names and dtypes of the regions'."""
         counts = {name: column.counts(returned[name]) for name, column in self.columns.items()}
         for ratio in self.coverages[0].ratios:
@@ -127,17 +129,18 @@ class Regions:
             explained = column.around(np.fmin(column.new, computed), np.fmax(column.new, computed))
             counts[ratio.column] |= within(column.positions(returned[ratio.column]), explained)
         hopeless = self._beyond_making_up(returned, counts)
-        outside, unreal = (np.column_stack(list(by.values())) for by in (counts, hopeless))
-        outside, asked = ~outside, self.asked_matrix
+        outside = ~np.column_stack(list(counts.values()))
+        unreal = np.column_stack(list(hopeless.values()))
+        asked = np.column_stack([column.asked for column in self.columns.values()])
         drifted = (outside | unreal) & ~asked
         hopeful = np.flatnonzero(drifted.any(axis=1) & ~(unreal & ~asked).any(axis=1))
         if len(hopeful):
-            theirs = {name: returned[name].iloc[hopeful] for name in self.columns}
+            theirs = rows_of(returned, hopeful)
             drifted[hopeful[self.take(hopeful)._made_up_for(theirs)]] = False
         return Verdicts(asked & outside & ~unreal, asked & unreal, drifted)
 
     def _beyond_making_up(
-        self, returned: Returns, counts: Mapping[Hashable, np.ndarray]
+        self, returned: Columns, counts: Mapping[Hashable, np.ndarray]
     ) -> dict[Hashable, np.ndarray]:
         """Mark the values that don't count, and are unreal, have no points or break a relation."""
         rule, hopeless = self.coverages[0], {}
@@ -157,29 +160,29 @@ class Regions:
             n_set = np.nansum([as_floats(returned[name]) for name in group.columns], axis=0)
             is_no_level = (n_set > 1) | (n_set < group.fewest)
             for name in group.columns:
-                hopeless[name] |= is_no_level & ~same_values(self.after[name], returned[name])
+                hopeless[name] |= is_no_level & ~same_values(self.advised[name], returned[name])
         return hopeless
 
-    def _computed(self, ratio: Ratio, rows: Returns) -> np.ndarray:
+    def _computed(self, ratio: Ratio, rows: Columns) -> np.ndarray:
         above, below = (self.columns[name].positions(rows[name]) for name in ratio.inputs)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             computed = ratio.scale * above / below
         return np.where(np.isfinite(computed), computed, np.nan)
 
-    def _made_up_for(self, returned: Returns) -> np.ndarray:
+    def _made_up_for(self, returned: Columns) -> np.ndarray:
         """Whether each return gives up no more points than its commitment has to spare."""
-        advised, spendable = np.array([(c.base, c.spendable) for c in self.coverages])[self.which].T
+        lead, spendable = np.array([(c.base, c.spendable) for c in self.coverages])[self.which].T
         gains, losses = np.zeros((2, len(self)))
         for name, column in self.columns.items():
             has_points = np.array([t.points is not None for t in column.tolerances])[self.which]
-            advised = advised + np.where(has_points, column.advised_points, 0)
+            lead = lead + np.where(has_points, column.advised_points, 0)
             gain = np.where(column.each("firm") > 0, 0, np.nan_to_num(column.gain(returned[name])))
             gains, losses = gains + gain.clip(min=0), losses - gain.clip(max=0)
         for ratio in self.coverages[0].ratios:  # whose points end where its real values do
             column, values = self.columns[ratio.column], returned[ratio.column]
             losses[~(column.is_real(values) | same_values(column.after, values))] = np.inf
         # fmax: an advised point with a value that the table lacks has no lead to spend.
-        return np.asarray(losses <= spendable * (np.fmax(advised, 0) + gains))
+        return np.asarray(losses <= spendable * (np.fmax(lead, 0) + gains))
 
     def sample(self, rng: np.random.Generator) -> pd.DataFrame:
         """Draw a likely return from each region.
@@ -187,25 +190,25 @@ class Regions:
         Asked amounts are overshot. The others drift, mostly a little and sometimes far. A draw that
         its region doesn't cover is tried with little drift, and then is the advised point.
         """
-        far, near = self.after.copy(), self.after.copy()
+        far, near = dict(self.advised), dict(self.advised)
         for name, column in self.columns.items():
             if column.kind.numeric and not column.kind.follows:
                 far[name], near[name] = _drawn(column, rng)
         for drawn in (far, near):
             for ratio in self.coverages[0].ratios:
-                change = self._computed(ratio, drawn) - self._computed(ratio, self.after)
-                drawn[ratio.column] = as_floats(self.after[ratio.column]) + np.nan_to_num(change)
+                change = self._computed(ratio, drawn) - self._computed(ratio, self.advised)
+                drawn[ratio.column] = as_floats(self.advised[ratio.column]) + np.nan_to_num(change)
         moving = [name for name, column in self.columns.items() if column.kind.numeric]
         outside = np.arange(len(self))
-        for fallback in (near, self.after):
-            at_fault = self.take(outside).judge(far.iloc[outside]).at_fault
+        for fallback in (near, self.advised):
+            at_fault = self.take(outside).judge(rows_of(far, outside)).at_fault
             if not len(outside := outside[at_fault.any(axis=1)]):
                 break
             for name in moving:
                 values = as_floats(far[name]).copy()
                 values[outside] = as_floats(fallback[name])[outside]
                 far[name] = values
-        return far
+        return frame_of(far).copy()
 
 
 def _drawn(column: ColumnRegions, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

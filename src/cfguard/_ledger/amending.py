@@ -1,6 +1,7 @@
 """What happens to commitments after issue: readings, rankings, withdrawal and erasure."""
 
 from collections.abc import Mapping, Sequence
+from itertools import filterfalse
 from numbers import Real
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from cfguard._commitments.selection import ByCertainty
-from cfguard._ledger import codec, records, tables
+from cfguard._ledger import codec, queries, records, tables
 from cfguard._ledger.chain import Event
 from cfguard._ledger.documents import in_chunks
 from cfguard._ledger.subjects import identity, is_uuid
@@ -36,9 +37,9 @@ def as_commitment_ids(given: Any) -> list[int]:
 def load_known(
     connection: sa.Connection, moment: records.Moment, ids: Sequence[int], *, values: bool = True
 ) -> records.Records:
-    held = records.load(connection, moment, records.with_ids(ids), values=values)
-    if unknown := sorted(set(ids) - set(held.rows["id"])):
-        then = "" if moment.horizon == records.NEVER else f" as of {moment.time:%Y-%m-%d %H:%M} UTC"
+    held = records.load(connection, moment, queries.with_ids(ids), values=values)
+    if unknown := sorted(set(ids) - set(held.arrays["id"].tolist())):
+        then = "" if moment.horizon == queries.NEVER else f" as of {moment.time:%Y-%m-%d %H:%M} UTC"
         raise ValueError(f"The ledger has no commitment {shorten(unknown)}{then}.")
     return held
 
@@ -73,7 +74,7 @@ def record_ranking(
     model: Mapping[str, Any],
     moment: records.Moment,
 ) -> None:
-    held = records.load_open(connection, moment, values=False)
+    held = records.load(connection, moment, queries.OPEN, values=False)
     tickets = rank(held, certainty)
     if len(tickets):
         event = Event(connection, "ranked")
@@ -83,6 +84,7 @@ def record_ranking(
             at=moment.micros,
             model=event.document(model),
             ticket=tickets.tolist(),
+            # + 0.0 turns -0.0 into 0.0, as SQLite would, which would change its hash.
             certainty=(certainty.loc[tickets.index] + 0.0).tolist(),
         )
         event.close()
@@ -113,11 +115,11 @@ def erase(connection: sa.Connection, keys: list[str]) -> int:
     event, now = Event(connection, "erased"), records.Moment.of(None)
     event.add(tables.closures, commitment=ids, at=now.micros, status="erased", note=None)
     event.close()
-    for table in tables.CHAINED:
-        if blanks := dict.fromkeys(tables.personal_columns(table)):
-            owner = table.c.get("commitment", table.c.id)
-            for chunk in in_chunks(ids):
-                connection.execute(table.update().where(owner.in_(chunk)).values(blanks))
+    for table in tables.PERSONAL:
+        blanks = dict.fromkeys(tables.personal_columns(table))
+        owner = table.c.get("commitment", table.c.id)
+        for chunk in in_chunks(ids):
+            connection.execute(table.update().where(owner.in_(chunk)).values(blanks))
     return len(ids)
 
 
@@ -127,7 +129,9 @@ def _commitments_of(connection: sa.Connection, keys: list[str]) -> list[int]:
     digits = sa.func.lower(sa.func.replace(made.subject, "-", ""))
     people = set(map(identity, keys))
     filters = [digits.in_(chunk) for chunk in in_chunks(sorted(filter(is_uuid, people)))]
-    filters += records.of_subjects(key for key in people if not is_uuid(key))
+    filters += [
+        made.subject.in_(chunk) for chunk in in_chunks(sorted(filterfalse(is_uuid, people)))
+    ]
     query = sa.select(made.id, made.subject)
     found = [row for where in filters for row in connection.execute(query.where(where))]
     return sorted({number for number, key in found if identity(key) in people})

@@ -6,6 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from itertools import groupby, repeat
 from operator import itemgetter
 from typing import Any
@@ -20,6 +21,17 @@ _SALT_DIGITS = 32
 # Altered rows may hold anything, and must give a wrong hash instead of a crash.
 _canonical = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=repr).encode
 
+# Statements are built once, since building one takes longer than running it.
+_EVENTS, _DOCUMENTS = tables.events.c, tables.documents.c
+_LAST_EVENT = sa.select(_EVENTS.id, _EVENTS.hash).order_by(_EVENTS.id.desc()).limit(1)
+_DOCUMENT_ID = sa.select(_DOCUMENTS.id).where(_DOCUMENTS.digest == sa.bindparam("digest"))
+_insert_into = cache(sa.insert)
+
+
+@cache
+def _last_id_of(table: sa.Table) -> Any:
+    return sa.select(sa.func.max(table.c.id))
+
 
 def _hash(value: Any) -> str:
     return hashlib.sha256(_canonical(value).encode()).hexdigest()
@@ -30,9 +42,7 @@ def _lines(rows: Iterable[Sequence[Any]]) -> bytes:
 
 
 def _last_event(connection: sa.Connection) -> tuple[int, str]:
-    events = tables.events
-    query = sa.select(events.c.id, events.c.hash).order_by(events.c.id.desc()).limit(1)
-    last = connection.execute(query).first()
+    last = connection.execute(_LAST_EVENT).first()
     return (last[0], last[1]) if last else (0, "")
 
 
@@ -50,7 +60,7 @@ class Event:
         self._digests: dict[str, Any] = defaultdict(hashlib.sha256)
 
     def next_id(self, table: sa.Table) -> int:
-        return (self._connection.scalar(sa.select(sa.func.max(table.c.id))) or 0) + 1
+        return (self._connection.scalar(_last_id_of(table)) or 0) + 1
 
     def add(self, table: sa.Table, **given: Any) -> None:
         """Append rows. Each column is a list, or one value for all rows."""
@@ -74,14 +84,14 @@ class Event:
             columns["seal"] = [_hash(row) for row in rows(personal)]
         self._digests[table.name].update(_lines(rows(tables.public_columns(table))))
         self._connection.execute(
-            table.insert(), list(map(dict, map(zip, repeat(list(columns)), rows(columns))))
+            _insert_into(table), list(map(dict, map(zip, repeat(list(columns)), rows(columns))))
         )
 
     def document(self, content: Mapping[str, Any]) -> int:
         """Return the number of a document, and store it if it is new."""
         table, body = tables.documents, codec.dumps(content)
         digest = hashlib.sha256(body.encode()).hexdigest()
-        number = self._connection.scalar(sa.select(table.c.id).where(table.c.digest == digest))
+        number = self._connection.scalar(_DOCUMENT_ID, {"digest": digest})
         if number is None:
             number = self.next_id(table)
             self.add(table, digest=digest, body=body)
@@ -99,7 +109,7 @@ class Event:
             "contents": codec.dumps(contents),
         }
         row["hash"] = _hash([self._previous, *row.values()])
-        self._connection.execute(tables.events.insert(), row)
+        self._connection.execute(_insert_into(tables.events), row)
 
 
 def verify(connection: sa.Connection, known_head: str | None = None) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -12,6 +12,9 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 from pandas.api import types
+
+from cfguard._commitments.arrays import Values, series_of, values_of
+from cfguard._tables.columns import Columns
 
 dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 _dtype_named = lru_cache(types.pandas_dtype)  # parsing a name takes longer than decoding one row
@@ -61,26 +64,28 @@ def encode(value: Any) -> Any:
     raise TypeError(f"a ledger can't store a {type(value).__name__}")
 
 
-def encode_column(values: pd.Series) -> list[Any]:
+def encode_column(column: pd.Series) -> list[Any]:
+    return encode_values(values_of(column), column.name)
+
+
+def encode_values(values: Values, name: Hashable) -> list[Any]:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
         encoded = values.tolist()
-        for row in np.flatnonzero(~np.isfinite(values.to_numpy())):
+        for row in np.flatnonzero(~np.isfinite(values)):
             encoded[row] = encode(encoded[row])
         return encoded
     try:
-        return [encode(value) for value in values.to_numpy(dtype=object, na_value=None)]
+        return [encode(value) for value in series_of(values).to_numpy(object, na_value=None)]
     except TypeError as error:
         raise TypeError(
-            f"Column {values.name!r} can't be recorded: {error}. Convert it to numbers or text."
+            f"Column {name!r} can't be recorded: {error}. Convert it to numbers or text."
         ) from None
 
 
-def encode_rows(frame: pd.DataFrame) -> list[str]:
+def encode_rows(columns: Columns) -> list[str]:
     """Return each row as a JSON array."""
-    if not frame.shape[1]:
-        return ["[]"] * len(frame)
-    columns = [encode_column(values) for _, values in frame.items()]
-    return [dumps(row) for row in zip(*columns, strict=True)]
+    encoded = [encode_values(values, name) for name, values in columns.items()]
+    return [dumps(row) for row in zip(*encoded, strict=True)]
 
 
 def _decode(item: dict[str, Any]) -> Any:
@@ -109,14 +114,15 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype)
 
 
-def decode_column(values: np.ndarray, dtype: str) -> pd.Series:
+def decode_column(values: np.ndarray, dtype: str) -> Values:
     try:
         target = _dtype_named(dtype)
     except (TypeError, ImportError):  # it was written where pyarrow is installed
-        return pd.Series(values, dtype=object, copy=True).infer_objects()
+        return values_of(series_of(values.copy()).infer_objects())
     if isinstance(target, np.dtype) and target.kind in "biuf":
-        return pd.Series(values.astype(target), copy=False)
-    objects = pd.Series(values, dtype=object, copy=True)
+        return values.astype(target)
     if isinstance(target, np.dtype) and target.kind in "OU":  # pandas 2 has no "str" dtype
-        return objects.where(objects.notna(), np.nan)
-    return objects.astype(target)
+        return np.where(pd.isna(values), np.nan, values)
+    if isinstance(target, pd.StringDtype):
+        return pd.array(values, dtype=target)
+    return values_of(series_of(values.copy()).astype(target))

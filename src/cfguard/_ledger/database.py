@@ -16,7 +16,6 @@ from cfguard._ledger.errors import LedgerError, LedgerExistsError, LedgerNotFoun
 from cfguard._ledger.formats import require_known_version, stored_version
 
 LOCK_WAIT_SECONDS = 300
-PERSONAL_TABLES = [table for table in tables.CHAINED if tables.personal_columns(table)]
 _POSTGRES_LOCK = int.from_bytes(b"cfguard")
 _READER_SETTINGS = {"extra_float_digits": 3}  # a server may round floats, which are hashed
 _WRITER_SETTINGS = _READER_SETTINGS | {
@@ -94,7 +93,7 @@ def creating(address: Address, *, exist_ok: bool) -> Iterator[sa.Connection | No
 
 def _keep_personal_values_out_of_statistics(connection: sa.Connection) -> None:
     """PostgreSQL samples columns into a catalog, which only the database's owner can rewrite."""
-    for table in PERSONAL_TABLES:
+    for table in tables.PERSONAL:
         changes = [f"ALTER {name} SET STATISTICS 0" for name in tables.personal_columns(table)]
         connection.exec_driver_sql(f"ALTER TABLE {table.name} {', '.join(changes)}")
 

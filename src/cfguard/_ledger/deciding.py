@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
+from cfguard._commitments.arrays import arrays_of, rows_of
 from cfguard._commitments.cohorts import require_promised_class
-from cfguard._ledger import codec, records, tables
+from cfguard._ledger import codec, queries, records, tables
 from cfguard._ledger.chain import Event
-from cfguard._ledger.documents import read_documents
+from cfguard._ledger.documents import fingerprint_from_document, read_documents
 from cfguard._ledger.errors import decoding
 from cfguard._ledger.judging import Fulfillment, judge, judge_what_remains
 from cfguard._ledger.requests import Applications
+from cfguard._tables.columns import Columns
 from cfguard._values import as_python
 
 # The same person with the same values is a retry within this time, and a new application after it.
@@ -70,16 +72,18 @@ class _Answer(NamedTuple):
 
 def decide(connection: sa.Connection, given: Applications, moment: records.Moment) -> pd.DataFrame:
     """Decide each row, and record the returns and redemptions as one event."""
-    filters = records.of_subjects(given.subjects.given.tolist())
-    if not records.any_exist(connection, filters):
+    theirs = queries.of_subjects(given.subjects.given.tolist())
+    if not (held := records.load(connection, moment, theirs)):
         return _as_frame(given, {})
-    commitments = _judge_rows(connection, given, records.load(connection, moment, filters))
-    recent = _recent_returns(connection, filters, moment) if commitments else {}
+    supplied = arrays_of(given.rows)
+    seen_by_model = supplied if given.presented is given.rows else arrays_of(given.presented)
+    commitments = _judge_rows(connection, given, supplied, held)
+    recent = _recent_returns(connection, theirs, moment) if commitments else {}
     rows = sorted(commitments)
     answers: dict[int, _Answer] = {}
     returns: list[_Return] = []
     ended: dict[int, str] = {}
-    for row, presented in zip(rows, _presented(given, rows), strict=True):
+    for row, presented in zip(rows, _encoded(seen_by_model, rows), strict=True):
         mine = {
             c.id: c._replace(status=ended[c.id]) if c.id in ended else c for c in commitments[row]
         }
@@ -124,18 +128,19 @@ def _require_same_favor(label: Any, given: Applications) -> None:
 
 
 def _judge_rows(
-    connection: sa.Connection, given: Applications, held: records.Records
+    connection: sa.Connection, given: Applications, supplied: Columns, held: records.Records
 ) -> dict[int, list[_JudgedCommitment]]:
     """Judge each row against every commitment of its subject."""
-    models = read_documents(connection, held.rows["model"].unique())
-    columns = list(given.presented.columns)
+    stored, columns = held.arrays, list(given.presented.columns)
+    issuers = read_documents(connection, pd.unique(stored["model"]), fingerprint_from_document)
+    # A recorded ending counts, however early `as_of` is and whatever this clock says.
+    codes = np.where(stored["ending"] == records.OPEN, stored["status"], stored["ending"])
+    statuses = np.array(records.STATUSES, dtype=object)[codes]
     commitments: dict[int, list[_JudgedCommitment]] = defaultdict(list)
     for layout, rows, regions in held.by_layout():
-        old, new = given.subjects.pair_with(rows["subject"].tolist())
-        advised, returned = regions.take(old), given.rows.iloc[new]
-        # A recorded ending counts, however early `as_of` is and whatever this clock says.
-        statuses = rows["ending"].mask(rows["ending"] == "open", rows["status"])
-        if any_open := (statuses == "open").any():
+        old, new = given.subjects.pair_with(stored["subject"][rows].tolist())
+        advised, returned = regions.take(old), rows_of(supplied, new)
+        if any_open := (codes[rows] == records.OPEN).any():
             _require_same_favor(layout.favorable_label, given)
         try:
             fulfillments = judge(advised, returned, columns, given.column_map)
@@ -144,11 +149,11 @@ def _judge_rows(
                 raise
             fulfillments = judge_what_remains(advised, returned)
         exclusive = layout.coverage.exclusive
-        facts = (rows["id"], statuses, rows["owed"], rows["model"])
+        facts = (stored["id"], statuses, stored["owed"], stored["model"])
         for row, number, status, owed, model, fulfillment in zip(
-            new.tolist(), *(f.to_numpy()[old].tolist() for f in facts), fulfillments, strict=True
+            new.tolist(), *(f[rows[old]].tolist() for f in facts), fulfillments, strict=True
         ):
-            changed = models[model]["fingerprint"] != given.model["fingerprint"]
+            changed = issuers[model] != given.model["fingerprint"]
             commitments[row].append(
                 _JudgedCommitment(
                     number, status, owed, layout.favorable_label, changed, exclusive, fulfillment
@@ -211,11 +216,12 @@ def _detail(reason: str, fulfillment: Fulfillment) -> str:
     return ", ".join(map(str, columns.get(reason, ())))
 
 
-def _presented(given: Applications, rows: list[int]) -> list[dict[str, Any]]:
-    frame = given.presented.iloc[rows]
-    columns = [codec.encode_column(values) for _, values in frame.items()]
-    names = [str(name) for name in frame.columns]
-    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+def _encoded(columns: Columns, rows: list[int]) -> list[dict[str, Any]]:
+    """Return these rows as a ledger records them."""
+    chosen = rows_of(columns, np.array(rows, dtype=np.intp))
+    encoded = [codec.encode_values(values, name) for name, values in chosen.items()]
+    names = [str(name) for name in columns]
+    return [dict(zip(names, values, strict=True)) for values in zip(*encoded, strict=True)]
 
 
 def _alike(first: dict[str, Any], second: dict[str, Any]) -> bool:
@@ -224,10 +230,10 @@ def _alike(first: dict[str, Any], second: dict[str, Any]) -> bool:
 
 @decoding()
 def _recent_returns(
-    connection: sa.Connection, filters: Sequence[Any], moment: records.Moment
+    connection: sa.Connection, theirs: queries.Filter, moment: records.Moment
 ) -> dict[int, list[_Return]]:
     dtypes: dict[str, Any] = dict.fromkeys(("at", *_Return._fields), object)
-    stored = records.read_related(connection, tables.returns, filters, dtypes)
+    stored = queries.read_related(connection, tables.returns, theirs, dtypes)
     recent: dict[int, list[_Return]] = {}
     for at, *facts, presented, decision in zip(*stored.values(), strict=True):
         if timedelta(microseconds=abs(at - moment.micros)) < RETRY_WINDOW:

@@ -4,9 +4,10 @@ Every key is spelled out here. Keys and their order are part of the format, and 
 in the code are not.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -17,6 +18,11 @@ from cfguard._ledger.errors import decoding
 
 _MICROSECOND = timedelta(microseconds=1)
 _MOST_PARAMETERS = 10_000
+_BODIES = sa.select(tables.documents.c.id, tables.documents.c.body).where(
+    tables.documents.c.id.in_(sa.bindparam("ids", expanding=True))
+)
+
+T = TypeVar("T")
 
 
 def in_chunks(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
@@ -26,15 +32,27 @@ def in_chunks(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
 
 
 @decoding()
-def read_documents(connection: sa.Connection, ids: Iterable[Any]) -> dict[int, Any]:
-    table, wanted = tables.documents, [int(number) for number in ids]
-    query = sa.select(table.c.id, table.c.body)
+def read_documents(
+    connection: sa.Connection, ids: Iterable[Any], decode: Callable[[Any], T]
+) -> dict[int, T]:
+    """Read documents by number. What `decode` returns is shared, and must not be changed."""
+    wanted = [int(number) for number in ids]
     bodies = {
         number: body
         for chunk in in_chunks(wanted)
-        for number, body in connection.execute(query.where(table.c.id.in_(chunk)))
+        for number, body in connection.execute(_BODIES, {"ids": chunk})
     }
-    return {number: codec.loads(bodies[number]) for number in wanted}
+    return {number: _decoded(bodies[number], decode) for number in wanted}
+
+
+@lru_cache(maxsize=128)
+def _decoded(body: str, decode: Callable[[Any], Any]) -> Any:
+    # The key is the text just read, so nothing stale is served. No document holds personal values.
+    return decode(codec.loads(body))
+
+
+def fingerprint_from_document(document: Mapping[str, Any]) -> str | None:
+    return document["fingerprint"]
 
 
 def terms_document(terms: Terms) -> dict[str, Any]:

@@ -11,9 +11,11 @@ import sqlalchemy as sa
 from cfguard._ledger import tables
 from cfguard._ledger.errors import LedgerError
 
+_VERSION = sa.select(tables.version.c.version)
+
 
 def stored_version(connection: sa.Connection) -> Any:
-    return connection.scalar(sa.select(tables.version.c.version))
+    return connection.scalar(_VERSION)
 
 
 def set_version(connection: sa.Connection, version: int = tables.FORMAT_VERSION) -> None:

@@ -14,9 +14,9 @@ from cfguard._ledger import (
     amending,
     chain,
     database,
+    queries,
     records,
     scrubbing,
-    tables,
     transfer,
     views,
 )
@@ -165,9 +165,9 @@ class Ledger:
             List only these people's commitments.
         """
         moment = Moment.of(as_of)
-        filters = None if subject_id is None else records.of_subjects(subject_keys(subject_id))
+        which = queries.ALL if subject_id is None else queries.of_subjects(subject_keys(subject_id))
         with database.reading(self.address) as connection:
-            return views.commitments_frame(connection, records.load(connection, moment, filters))
+            return views.commitments_frame(connection, records.load(connection, moment, which))
 
     def commitment(self, commitment_id: int, as_of: When = None) -> views.Commitment:
         """Return one commitment in full, with its terms and its region.
@@ -198,10 +198,8 @@ class Ledger:
         moment = Moment.of(as_of)
         with database.reading(self.address) as connection:
             head = chain.head(connection)
-            if records.is_empty(connection, tables.commitments):
-                return Commitments((), moment.time, head)
-            held = records.load_open(connection, moment)
-        wanted = held.keep(held.rows["owed"]) if owed_only else held
+            held = records.load(connection, moment, queries.OPEN)
+        wanted = held.keep(held.arrays["owed"]) if owed_only else held
         return Commitments(wanted.cohorts(), moment.time, head)
 
     def owed_by(
@@ -222,7 +220,7 @@ class Ledger:
         moment = Moment.of(as_of)
         with database.reading(self.address) as connection:
             head = chain.head(connection)
-            held = records.load_open(connection, moment)
+            held = records.load(connection, moment, queries.OPEN)
         owed = held.rows["id"][held.rows["owed"]]
         return views.owed_by(Commitments(held.cohorts(), moment.time, head), owed, columns, bands)
 

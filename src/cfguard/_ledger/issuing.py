@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
+from cfguard._commitments.arrays import arrays_of, rows_of
 from cfguard._commitments.regions import Regions
-from cfguard._ledger import codec, records, tables
+from cfguard._ledger import codec, queries, records, tables
 from cfguard._ledger.chain import Event
 from cfguard._ledger.documents import terms_document
 from cfguard._ledger.formats import set_version
@@ -70,7 +71,7 @@ def _write(
     tickets = np.zeros(len(ids))
     if not batch.terms.unconditional:
         tickets = batch.terms.selection._draw(ids, batch.regions.asked.iloc[fresh])
-    size = layout.rows_per_chunk
+    size, groups = layout.rows_per_chunk, arrays_of(batch.groups)
     for start in range(0, len(fresh), size):
         rows = fresh[start : start + size]
         regions = batch.regions.take(rows)
@@ -81,9 +82,9 @@ def _write(
             expires_at=expires_at[rows].tolist(),
             ticket=tickets[start : start + size].tolist(),
             subject=batch.subjects.keys[rows].tolist(),
-            refused=codec.encode_rows(regions.before),
+            refused=codec.encode_rows(regions.refused),
             advised=encode_changes(regions),
-            attributes=codec.encode_rows(batch.groups.iloc[rows]),
+            attributes=codec.encode_rows(rows_of(groups, rows)) if groups else "[]",
             cost=_amounts(batch.cost[rows]),
             durability=_amounts(batch.durability[rows]),
         )
@@ -97,10 +98,10 @@ def _amounts(values: np.ndarray) -> list[float | None]:
 def _first_alike(batch: AdviceBatch, issued_at: np.ndarray) -> np.ndarray:
     """For each row, find the first of the batch with the same person, values, advice and time."""
     first = np.arange(len(issued_at))
-    rows = np.flatnonzero(pd.Series(batch.subjects.keys, dtype=object).duplicated(keep=False))
+    rows = np.flatnonzero(pd.Index(batch.subjects.keys, dtype=object).duplicated(keep=False))
     if len(rows):
         regions, seen = batch.regions.take(rows), dict[Any, Any]()
-        values = codec.encode_rows(regions.before), encode_changes(regions)
+        values = codec.encode_rows(regions.refused), encode_changes(regions)
         keys = zip(batch.subjects.keys[rows], issued_at[rows], *values, strict=True)
         first[rows] = [seen.setdefault(key, row) for key, row in zip(keys, rows, strict=True)]
     return first
@@ -111,28 +112,32 @@ def _issued_already(
 ) -> np.ndarray:
     """Return the ID of a commitment that is the same and is open then, or else 0."""
     ids = np.zeros(len(batch.regions), dtype=np.int64)
-    filters = records.of_subjects(batch.subjects.keys.tolist())
-    if not records.any_exist(connection, filters):
+    held = records.load(connection, now, queries.of_subjects(batch.subjects.keys.tolist()))
+    if not held:
         return ids
-    held = records.load(connection, now, filters)
     same_terms = [number for number, terms in held.terms.items() if terms == batch.terms]
-    for layout, rows, regions in held.keep(held.rows["terms"].isin(same_terms)).by_layout():
+    held = held.keep(np.isin(held.arrays["terms"], same_terms))
+    for layout, positions, regions in held.by_layout():
         same_columns = regions.tolerance.keys() == batch.regions.tolerance.keys()
         if not same_columns or layout.favorable_label != batch.favorable_label:
             continue
-        old, row = batch.subjects.pair_with(rows["subject"].tolist())
-        pairs = rows.iloc[old].assign(old=old, row=row)
-        if issued_at is None:
-            pairs = pairs[pairs["status"] == "open"]
-        else:
-            then = issued_at[pairs["row"]]
-            unclosed = (pairs["status"] == "expired") | (then < pairs["closed_at"])
-            lasts = unclosed & (then <= pairs["expires_at"])
-            pairs = pairs[(then == pairs["issued_at"]) | ((then > pairs["issued_at"]) & lasts)]
-        old, row = pairs["old"].to_numpy(), pairs["row"].to_numpy()
+        old, row = batch.subjects.pair_with(held.arrays["subject"][positions].tolist())
+        stored = held.keep(positions[old]).arrays
+        stands = _is_open(stored, None if issued_at is None else issued_at[row])
+        old, row = old[stands], row[stands]
         alike = _same_regions(regions.take(old), batch.regions.take(row))
-        ids[row[alike]] = pairs["id"].to_numpy()[alike]
+        ids[row[alike]] = stored["id"][stands][alike]
     return ids
+
+
+def _is_open(stored: queries.Arrays, then: np.ndarray | None) -> np.ndarray:
+    """Whether each commitment is open now, or was at its time in `then`."""
+    if then is None:
+        return stored["status"] == records.OPEN
+    unclosed = (stored["status"] == records.EXPIRED) | (then < stored["closed_at"])
+    lasts = unclosed & (then <= stored["expires_at"])
+    # At the very time of issue, the call is a repeat, whatever has become of the commitment since.
+    return (then == stored["issued_at"]) | ((then > stored["issued_at"]) & lasts)
 
 
 def _same_regions(old: Regions, new: Regions) -> np.ndarray:

@@ -2,18 +2,19 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cfguard._commitments.arrays import Values, series_of, values_of
 from cfguard._commitments.column_regions import Interval
 from cfguard._commitments.coverage import Coverage
 from cfguard._commitments.regions import Regions
 from cfguard._ledger import codec
 from cfguard._ledger.errors import decoding
 from cfguard._tables.casting import cast_column
-from cfguard._tables.columns import array_of, frame_of
 from cfguard._tables.frames import Container
 from cfguard._values import same_values
 
@@ -28,16 +29,16 @@ class StoredColumn:
     levels: tuple[Any, ...] = ()
     ordered: bool = False
 
-    def decode(self, values: np.ndarray) -> pd.Series:
+    def decode(self, values: np.ndarray) -> Values:
         return codec.decode_column(values, "object" if self.dtype == "category" else self.dtype)
 
-    def join(self, chunks: list[pd.Series]) -> Any:
+    def join(self, chunks: list[Values]) -> Values:
         """Return the decoded chunks as one array."""
-        values = pd.concat(chunks, ignore_index=True) if len(chunks) > 1 else chunks[0]
-        if self.dtype == "category":
-            known = [level for level in self.levels if level is not None]
-            values = cast_column(values, pd.CategoricalDtype(known, self.ordered), numeric=False)
-        return array_of(values)
+        values = values_of(pd.concat(map(series_of, chunks))) if len(chunks) > 1 else chunks[0]
+        if self.dtype != "category":
+            return values
+        dtype = pd.CategoricalDtype([v for v in self.levels if v is not None], self.ordered)
+        return values_of(cast_column(series_of(values), dtype, numeric=False))
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Layout:
     container: Container
     whole_ids: bool  # the subject IDs were given as whole numbers
 
-    @property
+    @cached_property
     def shape(self) -> Hashable:
         """Layouts of one shape are read together. Most refits change only the rule's numbers."""
         label = repr(self.favorable_label)  # since True equals 1
@@ -70,8 +71,8 @@ class Layout:
     ) -> Regions:
         """Decode commitments of this shape. `which` is each one's place in `coverages`."""
         width = len(self.columns)
-        old: list[list[pd.Series]] = [[] for _ in self.columns]
-        new: list[list[pd.Series]] = [[] for _ in self.columns]
+        old: list[list[Values]] = [[] for _ in self.columns]
+        new: list[list[Values]] = [[] for _ in self.columns]
         size, touched = self.rows_per_chunk, set()
         ranges: dict[Hashable, Interval] = {}
         for start in range(0, len(refused), size):
@@ -79,6 +80,7 @@ class Layout:
             for position, column in enumerate(self.columns):
                 old[position].append(column.decode(values[:, position]))
             rows, places, entries = _entries(advised[start : start + size])
+            # Part 0 is an advised value, and parts 1 and 2 are the ends of an own range.
             parts, positions = np.divmod(places, width)
             is_change = parts == 0
             values[rows[is_change], positions[is_change]] = entries[is_change]
@@ -98,7 +100,7 @@ class Layout:
             was, advice = old.pop(0), new.pop(0)
             before[column.name] = column.join(was)
             after[column.name] = column.join(advice) if position in touched else before[column.name]
-        return Regions(frame_of(before), frame_of(after), coverages, which, ranges)
+        return Regions(before, after, coverages, which, ranges)
 
     @decoding()
     def decode_attributes(self, rows: Sequence[str]) -> pd.DataFrame:
@@ -111,10 +113,10 @@ def describe_columns(
 ) -> tuple[StoredColumn, ...]:
     """Describe the columns of `regions`, given the levels that the model was fitted with."""
     columns = []
-    for name, values in regions.after.items():
-        dtype = codec.dtype_name(values.dtype)
-        if dtype != codec.dtype_name(regions.before[name].dtype):
-            dtype = codec.dtype_name(pd.concat([regions.before[name], values]).dtype)
+    for name, values in regions.advised.items():
+        dtype, was = codec.dtype_name(values.dtype), regions.refused[name]
+        if was.dtype is not values.dtype and dtype != codec.dtype_name(was.dtype):
+            dtype = codec.dtype_name(pd.concat([series_of(was), series_of(values)]).dtype)
         ordered = bool(getattr(values.dtype, "ordered", False))
         columns.append(StoredColumn(name, dtype, levels.get(name, ()), ordered))
     return tuple(columns)
@@ -127,11 +129,12 @@ def encode_changes(regions: Regions) -> list[str]:
     highest.
     """
     changes: list[list[Any]] = [[] for _ in range(len(regions))]
-    for position, (name, values) in enumerate(regions.after.items()):
-        rows = np.flatnonzero(~same_values(regions.before[name], values))
+    for position, (name, values) in enumerate(regions.advised.items()):
+        rows = np.flatnonzero(~same_values(regions.refused[name], values))
         if not len(rows):
             continue
-        for row, value in zip(rows.tolist(), codec.encode_column(values.iloc[rows]), strict=True):
+        encoded = codec.encode_values(values.take(rows), name)
+        for row, value in zip(rows.tolist(), encoded, strict=True):
             changes[row] += position, value
     if not all(changes):
         raise ValueError("Advice that changes nothing can't be recorded.")

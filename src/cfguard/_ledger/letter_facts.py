@@ -29,11 +29,10 @@ def letter_values(
     facts = table.where(table.notna(), None).to_dict("records")
     for erased in (fact for fact in facts if fact["status"] == "erased"):
         raise ValueError(f"Commitment {erased['commitment_id']} was erased, so it has no letter.")
-    for _, rows, regions in held.by_layout():
-        words = RegionWords(regions, wording)
-        caps = {n: views.caps_of(held.terms[n], regions.asked) for n in rows["terms"].unique()}
-        for row, (place, number) in enumerate(rows["terms"].items()):
-            fact = facts[place]
+    for _, positions, regions in held.by_layout():
+        words, caps = RegionWords(regions, wording), views.most_promised(held, positions, regions)
+        for row, place in enumerate(positions.tolist()):
+            fact, terms = facts[place], held.terms[held.arrays["terms"][place]]
             yield {
                 "commitment_id": fact["commitment_id"],
                 "status": fact["status"],
@@ -46,7 +45,7 @@ def letter_values(
                 "limits": list(words.keep(row, only_firm=True)),
                 "others": words.others(row),
                 "exclusive": words.rule(row).exclusive,
-                **_guarantee(held.terms[number], fact["promised_rate"], caps[number][row]),
+                **_guarantee(terms, fact["promised_rate"], caps[row]),
             }
 
 

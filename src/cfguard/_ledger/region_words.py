@@ -3,7 +3,6 @@
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ import numpy as np
 from cfguard._applicant_wording import Wording
 from cfguard._commitments.coverage import LARGEST, Coverage, Tolerance
 from cfguard._commitments.regions import Regions
-from cfguard._tables.columns import Columns
 from cfguard._values import as_python
 from cfguard._wording import name_of_dummies
 
@@ -33,14 +31,14 @@ class RegionWords:
             yield self._switch(row, dummies)
         for name in (name for name in asked if name not in groups):
             column = self.regions.columns[name]
-            old, new = self._before[name][row], self._after[name][row]
+            old, new = self.regions.refused[name][row], self.regions.advised[name][row]
             way, label = np.sign(column.new[row] - column.old[row]), self.wording.label(name)
             start = self.wording.roughly(name, old, new)
             if isinstance(as_python(new), bool) or np.isnan(way):
                 yield f"Change {label} from {start} to {self.wording.exactly(name, new)}"
             else:
                 verb = "Raise" if way > 0 else "Lower"
-                goal = self._goal(row, name, way) + self._but(row, name)
+                goal = self._goal(row, name, way) + self._except_codes(row, name)
                 yield f"{verb} {label} from {start} to {goal}"
 
     def _switch(self, row: int, dummies: tuple[Hashable, ...]) -> str:
@@ -48,11 +46,11 @@ class RegionWords:
             self.wording._dummy(
                 next((n for n in dummies if as_python(side[n][row])), None), dummies
             )
-            for side in (self._before, self._after)
+            for side in (self.regions.refused, self.regions.advised)
         )
         return f"Change {self.wording.label(name_of_dummies(dummies))} from {old} to {new}"
 
-    def _but(self, row: int, name: Hashable) -> str:
+    def _except_codes(self, row: int, name: Hashable) -> str:
         """Name the codes that lie among the values that count."""
         tolerance, (low, high) = self.rule(row).tolerance[name], self._interval(row, name)
         places = {v: tolerance.order.index(v) if tolerance.order else v for v in tolerance.special}
@@ -74,17 +72,9 @@ class RegionWords:
         is_left_out = self.rule(row).spendable > 0 and not (tolerance.points or tolerance.scaled)
         return tolerance.firm or is_left_out
 
-    @cached_property
-    def _before(self) -> Columns:
-        return {name: values.array for name, values in self.regions.before.items()}
-
-    @cached_property
-    def _after(self) -> Columns:
-        return {name: values.array for name, values in self.regions.after.items()}
-
     def _goal(self, row: int, name: Hashable, way: int) -> str:
         """State the advised value, and how far it may be passed where that has an end."""
-        tolerance, new = self.rule(row).tolerance[name], self._after[name][row]
+        tolerance, new = self.rule(row).tolerance[name], self.regions.advised[name][row]
         goal, position = self.wording.exactly(name, new), float(self.regions.columns[name].new[row])
         at_least, up_to = ("at least", "up to") if way > 0 else ("at most", "down to")
         far = self._interval(row, name)[int(way > 0)]
@@ -114,7 +104,7 @@ class RegionWords:
         }
 
     def _allowed(self, row: int, name: Hashable) -> str:
-        tolerance, value = self.rule(row).tolerance[name], self._after[name][row]
+        tolerance, value = self.rule(row).tolerance[name], self.regions.advised[name][row]
 
         def words(value: Any) -> str:
             return self.wording.exactly(name, value)
@@ -132,7 +122,7 @@ class RegionWords:
             low = self._round_inward(row, name, max(low, 0) if value >= 0 else low, float(value))
             high = -self._round_inward(row, name, -high, -float(value))
         return (
-            f"from {words(low)} to {words(high)}{self._but(row, name)}"
+            f"from {words(low)} to {words(high)}{self._except_codes(row, name)}"
             if low < high
             else words(value)
         )

@@ -95,9 +95,9 @@ def _scrub_postgres(connection: sa.Connection) -> None:
         .order_by(events.c.id.desc())
         .limit(1)
     )
-    for table in database.PERSONAL_TABLES:
+    for table in tables.PERSONAL:
         _rewrite(connection, table.name, erasure, patience)
-    resamplings = [_resample(connection, table) for table in database.PERSONAL_TABLES]
+    resamplings = [_resample(connection, table) for table in tables.PERSONAL]
     if done := list(filter(None, resamplings)):
         _rewrite(connection, _STATISTICS, done[-1], patience)
 

@@ -128,3 +128,6 @@ def personal_columns(table: sa.Table) -> list[str]:
 
 def public_columns(table: sa.Table) -> list[str]:
     return [column.name for column in table.c if not column.info.get("personal")]
+
+
+PERSONAL = tuple(filter(personal_columns, CHAINED))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfguard._ledger import amending, database, deciding, issuing, records
+from cfguard._ledger import amending, database, deciding, issuing, queries, records
 from cfguard._ledger.handle import Ledger
 from cfguard._ledger.records import Moment
 from cfguard._ledger.requests import AdviceBatch, Applications
@@ -34,5 +34,5 @@ def rank(ledger: Ledger, certainty: pd.Series, model: Mapping[str, Any], as_of: 
 def tickets_if_ranked(ledger: Ledger, certainty: pd.Series, as_of: When) -> pd.Series:
     """The tickets of the open commitments, as they would be after `rank`."""
     with database.reading(ledger.address) as connection:
-        held = records.load_open(connection, Moment.of(as_of), values=False)
+        held = records.load(connection, Moment.of(as_of), queries.OPEN, values=False)
     return amending.rank(held, certainty).combine_first(held.rows.set_index("id")["ticket"])

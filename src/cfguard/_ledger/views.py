@@ -12,9 +12,10 @@ from cfguard._commitments.cohorts import Commitments
 from cfguard._commitments.regions import Regions
 from cfguard._commitments.selection import ShareByKind, advice_kinds
 from cfguard._commitments.terms import Terms
-from cfguard._ledger import chain, codec, records, tables
-from cfguard._ledger.documents import read_documents
+from cfguard._ledger import chain, codec, queries, records, tables
+from cfguard._ledger.documents import fingerprint_from_document, read_documents
 from cfguard._ledger.records import Moment, Records, as_times
+from cfguard._tables.columns import frame_of
 from cfguard._tables.frames import require_columns
 from cfguard._tables.groups import Bands
 from cfguard._types import Label
@@ -78,8 +79,8 @@ class Commitment:
     issued_at: datetime
     expires_at: datetime | None
     terms: Terms
-    promised_rate: float  # in force at the time
-    most_promised: float  # below 1 where the terms promise less for this kind of advice
+    promised_rate: float
+    most_promised: float
     model: str | None
     favorable_label: Label
     region: Regions | None  # of one row
@@ -103,11 +104,9 @@ def summary(connection: sa.Connection, moment: Moment) -> dict[str, Any]:
 def commitments_frame(connection: sa.Connection, held: Records) -> pd.DataFrame:
     rows = held.rows
     kinds, rates = np.full(len(rows), None), rows["rate"].to_numpy().copy()
-    for _, part, regions in held.by_layout():
-        kinds[part.index] = advice_kinds(regions.asked)
-        for number, members in part.groupby("terms").indices.items():
-            caps = caps_of(held.terms[number], regions.asked.iloc[members])
-            rates[part.index[members]] = np.minimum(rates[part.index[members]], caps)
+    for _, positions, regions in held.by_layout():
+        kinds[positions] = advice_kinds(regions.asked)
+        rates[positions] = np.minimum(rates[positions], most_promised(held, positions, regions))
     return pd.DataFrame(
         {
             "commitment_id": rows["id"],
@@ -134,7 +133,7 @@ def commitment(connection: sa.Connection, held: Records) -> Commitment:
     facts = commitments_frame(connection, held).astype(object).iloc[0]
     facts = facts.where(facts.notna(), None)
     terms = held.terms[held.rows["terms"].iloc[0]]
-    layout, _, region = next(held.by_layout(), (None, None, None))
+    layout, positions, region = next(held.by_layout(), (None, np.empty(0), None))
     closures = tables.closures.c
     note = connection.scalar(
         sa.select(closures.note)
@@ -144,7 +143,7 @@ def commitment(connection: sa.Connection, held: Records) -> Commitment:
     return Commitment(
         **{f.name: facts[f.name] for f in fields(Commitment) if f.name in facts},
         terms=terms,
-        most_promised=1.0 if region is None else float(caps_of(terms, region.asked)[0]),
+        most_promised=1.0 if region is None else most_promised(held, positions, region).item(),
         favorable_label=layout and layout.favorable_label,
         region=region,
         withdrawal_reason=codec.loads(note) if note and facts["status"] == "withdrawn" else None,
@@ -222,15 +221,18 @@ def _history(
     """Read the rows of `table` up to `moment`, oldest first."""
     query = sa.select(*(table.c[name] for name in dtypes)).order_by(table.c.at, table.c.id)
     query = query.where(table.c.at <= moment.horizon, *where)
-    rows = records.to_frame(records.read_rows(connection, [query], dtypes))
+    rows = frame_of(queries.read_rows(connection, query, dtypes))
     return rows.assign(at=as_times(rows["at"]))
 
 
-def caps_of(terms: Terms, asked: pd.DataFrame) -> np.ndarray:
-    rule = terms.selection
-    return rule._caps(asked) if isinstance(rule, ShareByKind) else np.ones(len(asked))
+def most_promised(held: Records, positions: np.ndarray, regions: Regions) -> np.ndarray:
+    """Return the share that each commitment's terms allow for its kind of advice, or else 1."""
+    numbers, shares = held.arrays["terms"][positions], np.ones(len(positions))
+    for number, members in pd.Series(numbers).groupby(numbers).indices.items():
+        if isinstance(rule := held.terms[number].selection, ShareByKind):
+            shares[members] = rule._caps(regions.asked.iloc[members])
+    return shares
 
 
 def _fingerprints(connection: sa.Connection, models: pd.Series) -> pd.Series:
-    documents = read_documents(connection, models.unique())
-    return models.map({number: model["fingerprint"] for number, model in documents.items()})
+    return models.map(read_documents(connection, models.unique(), fingerprint_from_document))
