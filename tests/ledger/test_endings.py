@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from cfguard import Ledger
+from cfguard import Ledger, letter
 from cfguard._ledger import chain, records
 from cfguard._times import as_time
 from cfguard.metrics._follow_through import read_history
@@ -63,6 +63,19 @@ def test_notice_that_has_run_out_stops_retries_and_backdated_calls(ledger, monke
 
     shift_the_clock(monkeypatch, days=31)
     assert reason(ledger, when=before, subject=2) == "withdrawn"
+
+
+def test_a_letter_promises_nothing_beyond_a_notice(ledger):
+    model = lender(ledger)
+    model.issue(people([10, 10]), subject_ids=[1, 2])
+    at_issue, first, second = as_time(), letter(ledger, 1), letter(ledger, 2)
+    end = at_issue + timedelta(days=30)
+    ledger.withdraw(1, reason="The product ends.", as_of=end)
+
+    until = f"valid until {end:%B} {end.day}, {end:%Y, %H:%M} UTC"
+    assert until in letter(ledger, 1)
+    assert until in model.notices(model.issue(people(10), subject_ids=[1])).item()
+    assert (letter(ledger, 1, as_of=at_issue), letter(ledger, 2)) == (first, second)
 
 
 def refuse_twelve_times(ledger):

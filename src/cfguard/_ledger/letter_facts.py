@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
+import pandas as pd
+
 from cfguard._applicant_wording import Wording
 from cfguard._commitments.selection import ByCertainty, Lottery, Selection
 from cfguard._commitments.terms import Condition, Terms
 from cfguard._ledger import amending, database, views
 from cfguard._ledger.handle import Ledger
-from cfguard._ledger.records import Moment
+from cfguard._ledger.records import Moment, as_times, last_moments
 from cfguard._ledger.region_words import RegionWords
 from cfguard._times import When
 from cfguard._wording import column_in_words, day_in_words, describe_value, printable
@@ -22,10 +24,11 @@ def letter_values(
 
     With `keep`, they list the limits of every column, which only users' own templates show.
     """
-    ids = amending.as_commitment_ids(commitment_ids)
+    ids, moment = amending.as_commitment_ids(commitment_ids), Moment.of(as_of)
     with database.reading(ledger.address) as connection:
-        held = amending.load_known(connection, Moment.of(as_of), ids)
-        table = views.commitments_frame(connection, held).astype(object)
+        held = amending.load_known(connection, moment, ids)
+        ends = as_times(pd.Series(last_moments(connection, held, moment)))
+        table = views.commitments_frame(connection, held).assign(ends_at=ends).astype(object)
     facts = table.where(table.notna(), None).to_dict("records")
     for erased in (fact for fact in facts if fact["status"] == "erased"):
         raise ValueError(f"Commitment {erased['commitment_id']} was erased, so it has no letter.")
@@ -37,8 +40,8 @@ def letter_values(
                 "commitment_id": fact["commitment_id"],
                 "status": fact["status"],
                 "subject_id": printable(fact["subject_id"]),
-                "issued": _moment(fact["issued_at"]),
-                "expires": fact["expires_at"] and _moment(fact["expires_at"]),
+                "issued": _in_words(fact["issued_at"]),
+                "expires": fact["ends_at"] and _in_words(fact["ends_at"]),
                 "outcome": printable(wording.outcome),
                 "changes": list(words.changes(row)),
                 "keep": list(words.keep(row)) if keep else None,
@@ -58,11 +61,11 @@ def _guarantee(terms: Terms, rate_now: float, most_promised: float) -> dict[str,
         "rate": percent(terms.rate),
         "rate_now": percent(rate_now),
         "conditions": [{"when": _when(c), "rate": percent(c.rate)} for c in terms.conditions],
-        "selection": _rule(terms.selection),
+        "selection": _selection_in_words(terms.selection),
     }
 
 
-def _moment(at: datetime) -> str:
+def _in_words(at: datetime) -> str:
     return f"{day_in_words(at)}, {at:%H:%M} UTC"
 
 
@@ -73,7 +76,7 @@ def _when(condition: Condition) -> str:
     return f"{printable(name)} is {' or '.join(sides)}"
 
 
-def _rule(rule: Selection) -> str:
+def _selection_in_words(rule: Selection) -> str:
     if isinstance(rule, ByCertainty):
         words = "by how certain our model is of each at the time, the most certain first"
         if rule.threshold is None:

@@ -30,11 +30,15 @@ _NOW, _HORIZON = (sa.bindparam(name, type_=sa.BigInteger) for name in ("now", "h
 _EXPIRY = sa.func.coalesce(_MADE.expires_at, NEVER)
 
 
+def _recorded_at(row: Any) -> Any:
+    events = tables.events.c
+    return sa.select(events.recorded_at).where(events.id == row.event).scalar_subquery()
+
+
 def _gives_notice(closures: Any) -> Any:
     """Whether a closure is a withdrawal that was dated ahead, by its own writer's clock."""
-    events = tables.events.c
-    recorded_at = sa.select(events.recorded_at).where(events.id == closures.event).scalar_subquery()
-    return (closures.status == "withdrawn") & (closures.at - _SHORTEST_NOTICE > recorded_at)
+    is_ahead = closures.at - _SHORTEST_NOTICE > _recorded_at(closures)
+    return (closures.status == "withdrawn") & is_ahead
 
 
 def _is_open() -> Any:
@@ -84,7 +88,7 @@ def read_related(
 ) -> Arrays:
     """Read the rows of `table` that are about these commitments.
 
-    Beside their stored columns, closures have `notice`.
+    Beside their stored columns, they have their event's `recorded_at`, and closures have `notice`.
     """
     # Even with an empty table, the join might scan all commitments.
     if not which.parameters or connection.scalar(_any_row_query(table)) is None:
@@ -126,7 +130,8 @@ def _commitments_query(where: Any, *names: str) -> Any:
 @cache
 def _related_query(table: sa.Table, where: Any, *names: str) -> Any:
     own = table.alias()  # since a filter may look into the same table
-    columns = [_gives_notice(own.c) if name == "notice" else own.c[name] for name in names]
+    computed = {"notice": _gives_notice, "recorded_at": _recorded_at}
+    columns = [computed[name](own.c) if name in computed else own.c[name] for name in names]
     query = sa.select(*columns).join(tables.commitments, _MADE.id == own.c.commitment)
     return query.where(where, _MADE.issued_at <= _HORIZON).order_by(own.c.id)
 

@@ -186,6 +186,18 @@ def latest_readings(
     return {name: value for name, value in latest.items() if value is not None}
 
 
+def last_moments(connection: sa.Connection, held: Records, moment: Moment) -> np.ndarray:
+    """Return when each commitment expires, or the end of a notice given by `moment` if sooner."""
+    dtypes = {"commitment": np.int64, "at": np.int64, "notice": bool, "recorded_at": np.int64}
+    ids, last = held.arrays["id"], held.arrays["expires_at"].copy()
+    closures = queries.read_related(
+        connection, tables.closures, queries.with_ids(ids.tolist()), dtypes
+    )
+    given = closures["notice"] & (closures["recorded_at"] <= moment.horizon)
+    np.minimum.at(last, ids.searchsorted(closures["commitment"][given]), closures["at"][given])
+    return last
+
+
 def _add_status(connection: sa.Connection, rows: Arrays, which: Filter, moment: Moment) -> None:
     dtypes = {"commitment": np.int64, "at": np.int64, "status": object, "notice": bool}
     commitments, times, statuses, notice = queries.read_related(
