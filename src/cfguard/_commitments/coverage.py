@@ -42,7 +42,7 @@ class Tolerance:
     unit: int = 0  # the whole number that divides all values, if there is one
     order: tuple[Any, ...] | None = None  # lowest first
     follows: bool = False  # moves as a consequence of other changes, so nobody is asked to
-    direction: int = 0  # format 1 only: the way that life moves it, where `share` doesn't apply
+    direction: int = 0  # format 1 only: the way that time moves it, in which `share` sets no limit
     better: int = 0  # 1 or -1. For a category, 1 means that a level with more points is better
     firm: bool = True  # nothing makes up for drift beyond `amount`
     low: float = -math.inf  # the range of real values

@@ -21,7 +21,7 @@ DRIFT_SHARE, OWN_SHARE = 0.05, 0.25
 # How much of the advised point's lead over the cut-off, and of any gains, setbacks may use up. The
 # rest allows for the error of the points, which only approximate the model.
 SPENDABLE = 2 / 3
-_MOST_INPUTS = 8
+_MOST_INPUTS = 8  # of a Derived column, whose function is tried at each corner of their intervals
 
 
 def regions_of(
@@ -99,7 +99,7 @@ def _tolerance(rules: Rules, name: Hashable) -> Tolerance:
         tolerance = replace(tolerance, low=0.0 if may_end else low, high=high)
     if given is None:
         share = None if tolerance.follows else OWN_SHARE
-        tolerance = replace(tolerance, amount=_little(rules, name), share=share)
+        tolerance = replace(tolerance, amount=_default_drift(rules, name), share=share)
     return replace(tolerance, special=_codes(rules, name))
 
 
@@ -112,7 +112,7 @@ def _codes(rules: Rules, name: Hashable) -> tuple[float, ...]:
     return tuple(float(v) for v in rules.special(name) if is_declared or is_usual_code(v))
 
 
-def _little(rules: Rules, name: Hashable) -> float:
+def _default_drift(rules: Rules, name: Hashable) -> float:
     """Return the drift that always counts, by default."""
     spread, values = rules.spread(name), rules.schema.columns[name].levels
     if values is not None and len(values) * DRIFT_SHARE <= 1 and name not in rules.computed:

@@ -178,7 +178,7 @@ class Regions:
             lead = lead + np.where(has_points, column.advised_points, 0)
             gain = np.where(column.each("firm") > 0, 0, np.nan_to_num(column.gain(returned[name])))
             gains, losses = gains + gain.clip(min=0), losses - gain.clip(max=0)
-        for ratio in self.coverages[0].ratios:  # whose points end where its real values do
+        for ratio in self.coverages[0].ratios:  # nothing makes up for an unreal ratio
             column, values = self.columns[ratio.column], returned[ratio.column]
             losses[~(column.is_real(values) | same_values(column.after, values))] = np.inf
         # fmax: an advised point with a value that the table lacks has no lead to spend.

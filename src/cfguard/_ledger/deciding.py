@@ -165,9 +165,10 @@ def _judge_rows(
 def _answer(
     commitments: list[_JudgedCommitment], presented: dict[str, Any], prediction: Any
 ) -> _Return:
-    """Answer by the commitment that comes closest."""
+    """Answer by the commitment that the return comes closest to redeeming."""
 
     def closeness(commitment: _JudgedCommitment) -> tuple[Any, ...]:
+        """Each fact outranks those after it, and the newest commitment wins a tie."""
         fulfillment, is_open = commitment.fulfillment, commitment.status == "open"
         due = _reason(commitment, prediction) in REDEEMING
         review = is_open and not fulfillment.short
@@ -225,6 +226,7 @@ def _encoded(columns: Columns, rows: list[int]) -> list[dict[str, Any]]:
 
 
 def _alike(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """Whether two returns agree in the columns that both have. Models may differ in theirs."""
     return all(value == second.get(name, value) for name, value in first.items())
 
 

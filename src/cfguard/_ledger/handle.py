@@ -21,7 +21,6 @@ from cfguard._ledger import (
     views,
 )
 from cfguard._ledger.address import Address
-from cfguard._ledger.errors import LedgerError
 from cfguard._ledger.records import Moment
 from cfguard._ledger.subjects import SubjectIds, subject_keys
 from cfguard._tables.groups import Bands
@@ -195,12 +194,14 @@ class Ledger:
         owed_only : bool
             False also loads the open commitments that are not owed at present.
         """
-        moment = Moment.of(as_of)
-        with database.reading(self.address) as connection:
-            head = chain.head(connection)
-            held = records.load(connection, moment, queries.OPEN)
+        held, moment, head = self._load_open(as_of)
         wanted = held.keep(held.arrays["owed"]) if owed_only else held
         return Commitments(wanted.cohorts(), moment.time, head)
+
+    def _load_open(self, as_of: When) -> tuple[records.Records, Moment, str]:
+        moment = Moment.of(as_of)
+        with database.reading(self.address) as connection:
+            return records.load(connection, moment, queries.OPEN), moment, chain.head(connection)
 
     def owed_by(
         self, columns: Hashable | list[Hashable], as_of: When = None, *, bands: Bands | None = None
@@ -217,10 +218,7 @@ class Ledger:
             Where to cut an amount into groups, as in ``{"age": [30, 50]}``. By default, at its
             quartiles.
         """
-        moment = Moment.of(as_of)
-        with database.reading(self.address) as connection:
-            head = chain.head(connection)
-            held = records.load(connection, moment, queries.OPEN)
+        held, moment, head = self._load_open(as_of)
         owed = held.rows["id"][held.rows["owed"]]
         return views.owed_by(Commitments(held.cohorts(), moment.time, head), owed, columns, bands)
 
@@ -349,13 +347,7 @@ class Ledger:
         keys = subject_keys(subject_id)
         with database.writing(self.address) as connection:
             count = amending.erase(connection, keys)
-        try:
-            scrubbing.scrub(self.address)
-        except LedgerError as error:
-            raise LedgerError(
-                "The erasure is not finished. Queries no longer show these people, but copies of "
-                f"their values remain in the database's files. {error} Then call erase again."
-            ) from None
+        scrubbing.scrub(self.address)
         return count
 
     def head(self) -> str:
@@ -383,13 +375,8 @@ class Ledger:
         path : path
             The file to write. An earlier export is replaced, and any other content is refused.
         """
-        target = Path(path)
-        if target.exists() and not transfer.is_replaceable(target):
-            raise FileExistsError(
-                f"{target} exists and is not an earlier export. Choose another path."
-            )
         with database.reading(self.address) as connection:
-            return transfer.export(connection, target)
+            return transfer.export(connection, Path(path))
 
 
 def unopened(path_or_url: Location) -> Ledger:

@@ -110,7 +110,7 @@ def _first_alike(batch: AdviceBatch, issued_at: np.ndarray) -> np.ndarray:
 def _issued_already(
     connection: sa.Connection, batch: AdviceBatch, now: records.Moment, issued_at: np.ndarray | None
 ) -> np.ndarray:
-    """Return the ID of a commitment that is the same and is open then, or else 0."""
+    """For each row, return the ID of the same commitment if one is open at issue, or else 0."""
     ids = np.zeros(len(batch.regions), dtype=np.int64)
     held = records.load(connection, now, queries.of_subjects(batch.subjects.keys.tolist()))
     if not held:

@@ -50,11 +50,17 @@ _SAMPLED_COLUMNS = sa.text("""
 
 def scrub(address: Address) -> None:
     """Leave no copy of what was erased so far, or raise a LedgerError that says what remains."""
-    with database.connected(address, "rewrite") as connection:
-        if address.is_file:
-            _scrub_sqlite(connection, address)
-        else:
-            _scrub_postgres(connection)
+    try:
+        with database.connected(address, "rewrite") as connection:
+            if address.is_file:
+                _scrub_sqlite(connection, address)
+            else:
+                _scrub_postgres(connection)
+    except LedgerError as error:
+        raise LedgerError(
+            "The erasure is not finished. Queries no longer show these people, but copies of "
+            f"their values remain in the database's files. {error} Then call erase again."
+        ) from None
 
 
 class _Patience:

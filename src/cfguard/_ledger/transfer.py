@@ -22,6 +22,8 @@ _TABLES = {table.name: table for table in (tables.events, *tables.CHAINED)}
 
 def export(connection: sa.Connection, path: Path) -> str:
     """Write every row to a file that only its owner can read, whole or not at all."""
+    if path.exists() and not _is_replaceable(path):
+        raise FileExistsError(f"{path} exists and is not an earlier export. Choose another path.")
     head, version = chain.head(connection), stored_version(connection)
     try:
         with writing_whole(path, private=True) as file:
@@ -33,7 +35,7 @@ def export(connection: sa.Connection, path: Path) -> str:
     return head
 
 
-def is_replaceable(path: Path) -> bool:
+def _is_replaceable(path: Path) -> bool:
     """Whether a file is empty or an export, so that a slip can't overwrite the ledger itself."""
     if not path.is_file():
         return False
