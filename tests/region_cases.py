@@ -1,5 +1,6 @@
 """A lender whose columns are of every kind, and an auditor who has only the format page."""
 
+import io
 import json
 import math
 
@@ -25,6 +26,14 @@ CONSTRAINTS = Constraints(
     relations=[Ratio("burden", "debt", "income"), AtMost("deposit", "value", times=0.5)],
     tolerance={"age": 1},
 )
+# The ways in which a file may travel before it comes back.
+TRANSPORTS = {
+    "as it is": lambda X: X,
+    "JSON": lambda X: pd.read_json(io.StringIO(X.to_json(double_precision=15))).loc[X.index],
+    "CSV": lambda X: pd.read_csv(io.StringIO(X.to_csv()), index_col=0),
+    "text": lambda X: X.astype(str),
+    "form": lambda X: X.astype(object).fillna("").astype(str),
+}
 
 
 def applicants(n, seed=0):
