@@ -253,3 +253,13 @@ def test_the_frozen_samples_of_format_1_open_whole(sample, path):
     assert rich.region.before.iloc[0].tolist()[:3] == [1234.5678901, 2**53 + 1, "b"]
     assert (rich.terms.conditions[0].above, rich.terms.selection.shares["income"]) == (8, 0.8)
     assert lender(ledger, 70).decide(people(50), subject_ids=["c"], as_of=day(5))["decision"].item()
+
+
+def test_a_document_is_read_afresh_after_it_changes(ledger, location):
+    lender(ledger).issue(people(10), subject_ids=[1])
+    assert ledger.commitment(1).terms.rate == 1
+    run_sql(
+        location,
+        """UPDATE cfguard_documents SET body = replace(body, '"rate":1.0', '"rate":0.5')""",
+    )
+    assert ledger.commitment(1).terms.rate == 0.5

@@ -74,15 +74,14 @@ def _fulfillments(
         if name not in sources:
             unconfirmed[:, position] = column.asked
             continue
-        given, seen = _comparable(returned[sources[name]], sources[name], column), np.True_
+        given = _comparable(returned[sources[name]], sources[name], column)
+        differs = ~same_values(column.before, given)
         if name in gaps and gaps[name].any():
-            given, seen = (
-                np.where(gaps[name], as_objects(column.after), as_objects(given)),
-                ~gaps[name],
-            )
+            given = np.where(gaps[name], as_objects(column.after), as_objects(given))
+            differs &= ~gaps[name]
             unconfirmed[:, position] = column.asked & gaps[name]
         values[name] = given
-        changed |= seen & ~same_values(column.before, given)
+        changed |= differs
     verdicts, names = regions.judge(values), np.fromiter(regions.tolerance, dtype=object)
     masks = (verdicts.short, verdicts.unverified | unconfirmed, verdicts.drifted)
     return [

@@ -87,7 +87,7 @@ class Records:
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        named = {
+        named: Arrays = {
             name: pd.Categorical.from_codes(self.arrays[name], dtype=_STATUS)
             for name in ("status", "ending")
         }
