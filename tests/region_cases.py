@@ -1,5 +1,6 @@
 """A lender whose columns are of every kind, and an auditor who has only the format page."""
 
+import io
 import json
 import math
 
@@ -13,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from cfguard import AtMost, Constraints, Ratio, RecourseClassifier
+from cfguard._commitments.arrays import arrays_of
 
 GRADES = ["d", "c", "b", "a"]
 JOBS = {"temp": -1.0, "unknown": -0.5, "office": 0.3, "manager": 1.0}
@@ -24,6 +26,14 @@ CONSTRAINTS = Constraints(
     relations=[Ratio("burden", "debt", "income"), AtMost("deposit", "value", times=0.5)],
     tolerance={"age": 1},
 )
+# The ways in which a file may travel before it comes back.
+TRANSPORTS = {
+    "as it is": lambda X: X,
+    "JSON": lambda X: pd.read_json(io.StringIO(X.to_json(double_precision=15))).loc[X.index],
+    "CSV": lambda X: pd.read_csv(io.StringIO(X.to_csv()), index_col=0),
+    "text": lambda X: X.astype(str),
+    "form": lambda X: X.astype(object).fillna("").astype(str),
+}
 
 
 def applicants(n, seed=0):
@@ -68,6 +78,11 @@ def issuer(ledger, kind="lr", constraints=CONSTRAINTS, **options):
         ledger=ledger,
         **options,
     ).fit(*applicants(3000))
+
+
+def at_fault(regions, returned):
+    """Mark each returned value that keeps its row outside the region."""
+    return pd.DataFrame(regions.judge(arrays_of(returned)).at_fault, columns=regions.after.columns)
 
 
 def read_export(path):

@@ -14,14 +14,13 @@ from cfguard._ledger import (
     amending,
     chain,
     database,
+    queries,
     records,
     scrubbing,
-    tables,
     transfer,
     views,
 )
 from cfguard._ledger.address import Address
-from cfguard._ledger.errors import LedgerError
 from cfguard._ledger.records import Moment
 from cfguard._ledger.subjects import SubjectIds, subject_keys
 from cfguard._tables.groups import Bands
@@ -165,9 +164,9 @@ class Ledger:
             List only these people's commitments.
         """
         moment = Moment.of(as_of)
-        filters = None if subject_id is None else records.of_subjects(subject_keys(subject_id))
+        which = queries.ALL if subject_id is None else queries.of_subjects(subject_keys(subject_id))
         with database.reading(self.address) as connection:
-            return views.commitments_frame(connection, records.load(connection, moment, filters))
+            return views.commitments_frame(connection, records.load(connection, moment, which))
 
     def commitment(self, commitment_id: int, as_of: When = None) -> views.Commitment:
         """Return one commitment in full, with its terms and its region.
@@ -195,14 +194,14 @@ class Ledger:
         owed_only : bool
             False also loads the open commitments that are not owed at present.
         """
+        held, moment, head = self._load_open(as_of)
+        wanted = held.keep(held.arrays["owed"]) if owed_only else held
+        return Commitments(wanted.cohorts(), moment.time, head)
+
+    def _load_open(self, as_of: When) -> tuple[records.Records, Moment, str]:
         moment = Moment.of(as_of)
         with database.reading(self.address) as connection:
-            head = chain.head(connection)
-            if records.is_empty(connection, tables.commitments):
-                return Commitments((), moment.time, head)
-            held = records.load_open(connection, moment)
-        wanted = held.keep(held.rows["owed"]) if owed_only else held
-        return Commitments(wanted.cohorts(), moment.time, head)
+            return records.load(connection, moment, queries.OPEN), moment, chain.head(connection)
 
     def owed_by(
         self, columns: Hashable | list[Hashable], as_of: When = None, *, bands: Bands | None = None
@@ -219,10 +218,7 @@ class Ledger:
             Where to cut an amount into groups, as in ``{"age": [30, 50]}``. By default, at its
             quartiles.
         """
-        moment = Moment.of(as_of)
-        with database.reading(self.address) as connection:
-            head = chain.head(connection)
-            held = records.load_open(connection, moment)
+        held, moment, head = self._load_open(as_of)
         owed = held.rows["id"][held.rows["owed"]]
         return views.owed_by(Commitments(held.cohorts(), moment.time, head), owed, columns, bands)
 
@@ -351,13 +347,7 @@ class Ledger:
         keys = subject_keys(subject_id)
         with database.writing(self.address) as connection:
             count = amending.erase(connection, keys)
-        try:
-            scrubbing.scrub(self.address)
-        except LedgerError as error:
-            raise LedgerError(
-                "The erasure is not finished. Queries no longer show these people, but copies of "
-                f"their values remain in the database's files. {error} Then call erase again."
-            ) from None
+        scrubbing.scrub(self.address)
         return count
 
     def head(self) -> str:
@@ -385,13 +375,8 @@ class Ledger:
         path : path
             The file to write. An earlier export is replaced, and any other content is refused.
         """
-        target = Path(path)
-        if target.exists() and not transfer.is_replaceable(target):
-            raise FileExistsError(
-                f"{target} exists and is not an earlier export. Choose another path."
-            )
         with database.reading(self.address) as connection:
-            return transfer.export(connection, target)
+            return transfer.export(connection, Path(path))
 
 
 def unopened(path_or_url: Location) -> Ledger:
