@@ -68,16 +68,20 @@ def milliseconds(call, *arguments, **options):
     return 1e3 * (time.process_time() - start)
 
 
-def calls_for(model, row):
-    """Time each call for one refused person, who then comes back as advised."""
+def calls_for(model, row, other):
+    """Time each call for one refused person, who comes back with no other change, or with all."""
     advice = model.explain(row)
     back = advice.counterfactuals if advice.found.all() else row
+    asked = advice.to_frame()["feature"].tolist()
+    changed = other.set_axis(row.index).assign(**back[asked])
+    model.issue(row, subject_ids=row.index + 10**6)
     return {
         "predict": milliseconds(model.estimator_.predict, row),
         "explain": milliseconds(model.explain, row),
         "reasons": milliseconds(model.reasons, row),
         "issue": milliseconds(model.issue, row, subject_ids=row.index),
         "decide": milliseconds(model.decide, back, subject_ids=row.index),
+        "decide, changed": milliseconds(model.decide, changed, subject_ids=row.index + 10**6),
     }
 
 
@@ -85,15 +89,18 @@ def measured(name, kind, form):
     with tempfile.TemporaryDirectory() as folder:
         model, refused = prepared(name, kind, form, Ledger.create(Path(folder) / "ledger.db"))
         advice = model.explain(refused)
-        calls_for(model, refused[-1:])  # the first call of each kind reads the model
+        other = refused[-2:-1]
+        calls_for(model, refused[-1:], other)  # the first call of each kind reads the model
         gc.collect()  # or one collection of all that fit left lands on some single call
-        each = pd.DataFrame(calls_for(model, refused.iloc[[k]]) for k in range(N_ALONE))
+        each = pd.DataFrame(calls_for(model, refused.iloc[[k]], other) for k in range(N_ALONE))
         times = each.mean()
         batch = milliseconds(model.explain, refused) / len(refused)
     return {
         "predict, ms": times["predict"],
         **(times[["explain", "reasons", "issue"]] / times["predict"]),
         "decide, ms over 2 calls": times["decide"] - 2 * times["predict"],
+        "all changed": times["decide, changed"] - 2 * times["predict"],
+        "explain, slowest": each["explain"].max() / times["predict"],
         "explain, median": (each["explain"] / each["predict"]).median(),
         "batch, ms a row": batch,
         "found": advice.found.mean(),

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from cfguard import AtMost, Constraints, Ratio, RecourseClassifier
-from cfguard._commitments.arrays import arrays_of
+from cfguard._tables.columns import columns_of
 
 GRADES = ["d", "c", "b", "a"]
 JOBS = {"temp": -1.0, "unknown": -0.5, "office": 0.3, "manager": 1.0}
@@ -82,7 +82,7 @@ def issuer(ledger, kind="lr", constraints=CONSTRAINTS, **options):
 
 def at_fault(regions, returned):
     """Mark each returned value that keeps its row outside the region."""
-    return pd.DataFrame(regions.judge(arrays_of(returned)).at_fault, columns=regions.after.columns)
+    return pd.DataFrame(regions.judge(columns_of(returned)).at_fault, columns=regions.after.columns)
 
 
 def read_export(path):

@@ -8,9 +8,9 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from cfguard._commitments.arrays import Values
 from cfguard._commitments.coverage import Points, Tolerance
 from cfguard._constraints.trend import level_numbers
+from cfguard._tables.columns import Values
 from cfguard._values import as_floats, as_objects, same_values
 
 # The lowest and the highest position, for each row.

@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cfguard._commitments.arrays import arrays_of, rows_of
 from cfguard._commitments.column_regions import ColumnRegions, Interval, within
 from cfguard._commitments.coverage import Coverage, Tolerance
 from cfguard._constraints.relations import AtMost, Ratio
-from cfguard._tables.columns import Columns, frame_of
+from cfguard._tables.columns import Columns, columns_of, frame_of, rows_of
 from cfguard._values import as_floats, same_values
 
 # A likely return passes an asked amount by up to this share of the change.
@@ -51,7 +50,7 @@ class Regions:
     @classmethod
     def under(cls, coverage: Coverage, before: pd.DataFrame, after: pd.DataFrame) -> "Regions":
         which = np.zeros(len(after), dtype=np.intp)
-        return cls(arrays_of(before), arrays_of(after), [coverage], which)
+        return cls(columns_of(before), columns_of(after), [coverage], which)
 
     def __len__(self) -> int:
         return len(self.which)

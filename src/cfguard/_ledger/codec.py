@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from cfguard._commitments.arrays import Values, series_of, values_of
-from cfguard._tables.columns import Columns
+from cfguard._tables.columns import Columns, Values, array_of, series_of
 
 dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 _dtype_named = lru_cache(types.pandas_dtype)  # parsing a name takes longer than decoding one row
@@ -65,7 +64,7 @@ def encode(value: Any) -> Any:
 
 
 def encode_column(column: pd.Series) -> list[Any]:
-    return encode_values(values_of(column), column.name)
+    return encode_values(array_of(column), column.name)
 
 
 def encode_values(values: Values, name: Hashable) -> list[Any]:
@@ -118,11 +117,11 @@ def decode_column(values: np.ndarray, dtype: str) -> Values:
     try:
         target = _dtype_named(dtype)
     except (TypeError, ImportError):  # it was written where pyarrow is installed
-        return values_of(series_of(values.copy()).infer_objects())
+        return array_of(series_of(values.copy()).infer_objects())
     if isinstance(target, np.dtype) and target.kind in "biuf":
         return values.astype(target)
     if isinstance(target, np.dtype) and target.kind in "OU":  # pandas 2 has no "str" dtype
         return np.where(pd.isna(values), np.nan, values)
     if isinstance(target, pd.StringDtype):
         return pd.array(values, dtype=target)
-    return values_of(series_of(values.copy()).astype(target))
+    return array_of(series_of(values.copy()).astype(target))

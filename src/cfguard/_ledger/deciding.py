@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from cfguard._commitments.arrays import arrays_of, rows_of
 from cfguard._commitments.cohorts import require_promised_class
 from cfguard._ledger import codec, queries, records, tables
 from cfguard._ledger.chain import Event
@@ -18,7 +17,7 @@ from cfguard._ledger.documents import fingerprint_from_document, read_documents
 from cfguard._ledger.errors import decoding
 from cfguard._ledger.judging import Fulfillment, judge, judge_what_remains
 from cfguard._ledger.requests import Applications
-from cfguard._tables.columns import Columns
+from cfguard._tables.columns import Columns, columns_of, rows_of
 from cfguard._values import as_python
 
 # The same person with the same values is a retry within this time, and a new application after it.
@@ -75,8 +74,8 @@ def decide(connection: sa.Connection, given: Applications, moment: records.Momen
     theirs = queries.of_subjects(given.subjects.given.tolist())
     if not (held := records.load(connection, moment, theirs)):
         return _as_frame(given, {})
-    supplied = arrays_of(given.rows)
-    seen_by_model = supplied if given.presented is given.rows else arrays_of(given.presented)
+    supplied = columns_of(given.rows)
+    seen_by_model = supplied if given.presented is given.rows else columns_of(given.presented)
     commitments = _judge_rows(connection, given, supplied, held)
     recent = _recent_returns(connection, theirs, moment) if commitments else {}
     rows = sorted(commitments)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from cfguard._commitments.arrays import arrays_of, rows_of
 from cfguard._commitments.regions import Regions
 from cfguard._ledger import codec, queries, records, tables
 from cfguard._ledger.chain import Event
@@ -17,6 +16,7 @@ from cfguard._ledger.formats import set_version
 from cfguard._ledger.layout import Layout, describe_columns, encode_changes
 from cfguard._ledger.layout_document import layout_document
 from cfguard._ledger.requests import AdviceBatch
+from cfguard._tables.columns import columns_of, rows_of
 from cfguard._values import same_values
 
 
@@ -71,7 +71,7 @@ def _write(
     tickets = np.zeros(len(ids))
     if not batch.terms.unconditional:
         tickets = batch.terms.selection._draw(ids, batch.regions.asked.iloc[fresh])
-    size, groups = layout.rows_per_chunk, arrays_of(batch.groups)
+    size, groups = layout.rows_per_chunk, columns_of(batch.groups)
     for start in range(0, len(fresh), size):
         rows = fresh[start : start + size]
         regions = batch.regions.take(rows)

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cfguard._commitments.arrays import Values, series_of, values_of
 from cfguard._commitments.column_map import ColumnMap, current_names
 from cfguard._commitments.column_regions import ColumnRegions
 from cfguard._commitments.regions import Regions
 from cfguard._tables.casting import as_levels, cast_like
-from cfguard._tables.columns import Columns
+from cfguard._tables.columns import Columns, Values, array_of, series_of
 from cfguard._values import as_floats, as_objects, holds_numbers, same_values
 
 
@@ -108,5 +107,5 @@ def _comparable(given: Values, name: Hashable, column: ColumnRegions) -> Values:
         values = as_levels(values, [level for level in known if level is not None])
     levels = new.dtype == object and not kind.numeric
     if levels and holds_numbers(new) and not holds_numbers(values):
-        return values_of(values)  # among levels such as 1, 2 and "3+", a number may turn into text
-    return values_of(cast_like(values, series_of(column.before), new))
+        return array_of(values)  # among levels such as 1, 2 and "3+", a number may turn into text
+    return array_of(cast_like(values, series_of(column.before), new))

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cfguard._commitments.arrays import Values, series_of, values_of
 from cfguard._commitments.column_regions import Interval
 from cfguard._commitments.coverage import Coverage
 from cfguard._commitments.regions import Regions
 from cfguard._ledger import codec
 from cfguard._ledger.errors import decoding
 from cfguard._tables.casting import cast_column
+from cfguard._tables.columns import Values, array_of, series_of
 from cfguard._tables.frames import Container
 from cfguard._values import same_values
 
@@ -34,11 +34,11 @@ class StoredColumn:
 
     def join(self, chunks: list[Values]) -> Values:
         """Return the decoded chunks as one array."""
-        values = values_of(pd.concat(map(series_of, chunks))) if len(chunks) > 1 else chunks[0]
+        values = array_of(pd.concat(map(series_of, chunks))) if len(chunks) > 1 else chunks[0]
         if self.dtype != "category":
             return values
         dtype = pd.CategoricalDtype([v for v in self.levels if v is not None], self.ordered)
-        return values_of(cast_column(series_of(values), dtype, numeric=False))
+        return array_of(cast_column(series_of(values), dtype, numeric=False))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from cfguard._applicant_wording import Wording
 from cfguard._commitments.coverage import LARGEST, Coverage, Tolerance
 from cfguard._commitments.regions import Regions
 from cfguard._values import as_python
-from cfguard._wording import name_of_dummies
+from cfguard._wording import capitalized
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,10 @@ class RegionWords:
 
     def _switch(self, row: int, dummies: tuple[Hashable, ...]) -> str:
         old, new = (
-            self.wording._dummy(
-                next((n for n in dummies if as_python(side[n][row])), None), dummies
-            )
+            next((name for name in dummies if as_python(side[name][row])), None)
             for side in (self.regions.refused, self.regions.advised)
         )
-        return f"Change {self.wording.label(name_of_dummies(dummies))} from {old} to {new}"
+        return capitalized(self.wording._switch(dummies, old, new))
 
     def _except_codes(self, row: int, name: Hashable) -> str:
         """Name the codes that lie among the values that count."""

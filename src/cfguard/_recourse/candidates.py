@@ -7,7 +7,7 @@ import numpy as np
 
 from cfguard._constraints.changes import Changes
 from cfguard._recourse.problem import Problem
-from cfguard._tables.columns import Columns
+from cfguard._tables.columns import Columns, rows_of
 
 
 def allowed_rows(
@@ -17,7 +17,7 @@ def allowed_rows(
     written = problem.write(rows, states)
     if not problem.rules.constraints.relations:
         return written, np.ones(len(rows), dtype=bool)
-    before = {name: values.take(rows) for name, values in problem.columns.items()}
+    before = rows_of(problem.columns, rows)
     changes = Changes(problem.rules, before, written)
     allowed = changes.allowed()
     for name, (low, high) in problem.computed_bounds.items():

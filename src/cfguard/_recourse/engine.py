@@ -14,7 +14,7 @@ from cfguard._recourse.outlook import Outlook
 from cfguard._recourse.paths import Paths, Target
 from cfguard._recourse.problem import Problem
 from cfguard._recourse.results import Applicants, SearchResult
-from cfguard._tables.columns import Columns, columns_of, frame_of
+from cfguard._tables.columns import Columns, columns_of, frame_of, rows_of
 
 NOTHING_TO_MOVE = "the constraints leave nothing that this person can change"
 NO_LEVERS = (
@@ -207,7 +207,7 @@ class Engine:
         if not len(rows):
             return
         after = {name: values[n:] for name, values in written.items()}
-        before = {name: values.take(rows) for name, values in problem.columns.items()}
+        before = rows_of(problem.columns, rows)
         changes = Changes(self.rules, before, after)
         valid = accepted[n:] & outcome.refused[rows] & changes.allowed()
         for name, (low, high) in batch.bounds.items():

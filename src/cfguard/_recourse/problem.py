@@ -11,7 +11,7 @@ from cfguard._constraints.changes import compute_relations, related_values
 from cfguard._constraints.levers import Amount
 from cfguard._constraints.rules import Rules
 from cfguard._tables.casting import overwrite
-from cfguard._tables.columns import Columns
+from cfguard._tables.columns import Columns, rows_of
 
 LEAST_MOVE = 0.05  # of the column's scale
 
@@ -115,7 +115,7 @@ class Problem:
     def take(self, rows: np.ndarray) -> "Problem":
         if len(rows) == len(self):
             return self
-        columns = {name: values.take(rows) for name, values in self.columns.items()}
+        columns = rows_of(self.columns, rows)
         parts = {name: getattr(self, name)[rows] for name in ("origin", "low", "high", "demands")}
         bounds = {name: (lo[rows], hi[rows]) for name, (lo, hi) in self.computed_bounds.items()}
         return replace(self, columns=columns, computed_bounds=bounds, **parts)

@@ -1,13 +1,14 @@
 """Rows as one array per column, for the hot loops where a DataFrame costs too much."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-# One array per column. A DataFrame costs too much to take apart and rebuild at every step.
-Columns = Mapping[Hashable, Any]
+# One column: a numpy array of numbers or objects, or else one of pandas' own arrays.
+Values: TypeAlias = Any
+Columns = Mapping[Hashable, Values]
 
 
 def columns_of(frame: pd.DataFrame) -> dict[Hashable, Any]:
@@ -23,5 +24,16 @@ def frame_of(columns: Columns, index: pd.Index | None = None) -> pd.DataFrame:
     return pd.DataFrame(kept, index=index, copy=False)
 
 
-def array_of(values: pd.Series) -> Any:
-    return values.values if isinstance(values.dtype, np.dtype) else values.array
+def array_of(column: pd.Series) -> Values:
+    # Times stay in pandas' array, since numpy turns nanoseconds into plain integers.
+    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "mM"
+    return column.values if is_plain else column.array
+
+
+def series_of(values: Values, name: Hashable = None) -> pd.Series:
+    dtype = object if values.dtype == object else None  # as in `frame_of`
+    return pd.Series(values, dtype=dtype, name=name, copy=False)
+
+
+def rows_of(columns: Columns, rows: np.ndarray) -> dict[Hashable, Values]:
+    return {name: values.take(rows) for name, values in columns.items()}

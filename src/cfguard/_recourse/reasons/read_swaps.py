@@ -17,7 +17,7 @@ from cfguard._recourse.fast.cells import unequal
 from cfguard._recourse.fast.translation import Translation
 from cfguard._recourse.reasons.reference import N_PLACES, TYPICAL
 from cfguard._recourse.reasons.swaps import CELLS_PER_CALL, NO_FACTOR, Effects, Swaps
-from cfguard._tables.columns import Columns
+from cfguard._tables.columns import Columns, rows_of
 
 N_CHECKED = 8
 
@@ -81,7 +81,7 @@ class ReadSwaps:
         if not (is_new := unseen.any(axis=0)).any():
             return self.owners
         traced = np.unique(unseen.argmax(axis=0)[is_new])
-        rare = {name: values.take(traced) for name, values in people.items()}
+        rare = rows_of(people, traced)
         found = _owners(self.swaps, self.translation, rare, typical)
         if (found[is_new] == NO_FACTOR).any():
             raise self.translation.mixing_error()
