@@ -18,7 +18,7 @@ X, _ = applications.between(*applications.read(arguments.csv), month, month)
 # decide comes first: whoever has kept their side of a commitment is approved, and gets no notice.
 decisions = model.decide(X, subject_ids=X.index)
 refused = X[decisions["decision"] != applications.REPAID]
-advice = model.issue(refused, subject_ids=refused.index)
+advice = model.issue(refused, subject_ids=refused.index, sensitive_features="age")
 
 letters = decisions.join(model.notices(advice))
 letters.to_csv(f"decisions-{month}.csv", index_label="subject_id")
