@@ -49,9 +49,16 @@ def test_a_rare_level_is_no_proof():
     assert (is_impossible == (model.predict(table.assign(grade="d")) == 0)).all()
 
 
-@pytest.mark.parametrize(("bounds", "says_so"), [({}, True), ({"income": (None, 50_000)}, False)])
-def test_a_proof_says_if_it_ends_with_the_training_data(bounds, says_so):
-    model = moving_only("income", pipeline("lr"), better={"income": "higher"}, bounds=bounds)
+@pytest.mark.parametrize(
+    ("limits", "says_so"),
+    [
+        ({}, True),
+        ({"bounds": {"income": (None, 50_000)}}, False),
+        ({"max_move": {"income": "10%"}}, False),
+    ],
+)
+def test_a_proof_says_if_it_ends_with_the_training_data(limits, says_so):
+    model = moving_only("income", pipeline("lr"), better={"income": "higher"}, **limits)
     advice = model.explain(X[:1].assign(card_debt=200_000))
     assert advice.status.item() == "impossible"
     assert ("beyond those seen at fit" in advice.reason.item()) == says_so

@@ -15,6 +15,7 @@ from cfguard._constraints.learned import Learned
 from cfguard._constraints.levers import Amount, Choice, Lever, in_steps, whole_steps_within
 from cfguard._constraints.move_limits import MoveLimit
 from cfguard._constraints.spread import RARE_SHARE, Spread, is_no_answer, is_vague, round_step
+from cfguard._tables.columns import Columns
 from cfguard._tables.schema import MAX_LEVELS, Column
 from cfguard._wording import shorten, stem_of
 
@@ -96,13 +97,16 @@ class Rules(Kinds):
         low, high = cast(Any, self.constraints.bounds.get(name, (None, None)))
         return usual[0] if low is None else low, usual[1] if high is None else high
 
-    def ends_with_the_data(self, name: Hashable) -> bool:
-        """Whether an amount may move to a side on which the user gave no bound."""
-        if self.is_frozen(name) or not self.is_amount(name):
-            return False
-        way = self.direction(name) or _WAYS[self.constraints._better_of(name) or "either"]
+    def stopped_by_the_data(self, lever: Amount, rows: Columns) -> np.ndarray:
+        """Return who could move an amount beyond the values seen at fit, by the user's limits."""
+        name, way = lever.columns[0], lever.direction
+        own, spread = lever.locate(rows) * lever.step, self.spread(name)
+        reach = self.reach(name, own) if name in self.constraints.max_move else np.inf
         low, high = self.constraints.bounds.get(name, (None, None))
-        return (low is None and way <= 0) or (high is None and way >= 0)
+        rises = high is None and way >= 0
+        falls = low is None and way <= 0 and spread.least != 0  # zero is a floor of its own
+        above, below = own + reach > spread.most, own - reach < spread.least
+        return np.asarray((rises & above) | (falls & below))
 
     def _may_be_unusual(self, name: Hashable) -> bool:
         return not self.keeps_to_usual or self.better(name) == 0

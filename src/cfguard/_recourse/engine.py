@@ -49,7 +49,7 @@ class Engine:
         self._settle(problem, batch, first)
         self._retract_if_due_to_steps(batch, first)
         self._retract_if_due_to_learned_limits(batch, first)
-        self._name_range(first)
+        self._name_range(problem, first)
         self._name_codes(problem, first)
         outcomes = [first]
         for _ in range(1, n_options):
@@ -83,11 +83,12 @@ class Engine:
         outcome.status[rows] = "not_found"
         outcome.reason[rows] = NONE_HELPS if rules.levers else NO_LEVERS
 
-    def _name_range(self, outcome: SearchResult) -> None:
+    def _name_range(self, problem: Problem, outcome: SearchResult) -> None:
         """Where the user gave no bound, a proof reaches only as far as the training data."""
-        rules, is_impossible = self.rules, outcome.status == "impossible"
-        if is_impossible.any() and any(map(rules.ends_with_the_data, rules.schema.columns)):
-            outcome.reason[is_impossible] += BEYOND_THE_DATA
+        if (is_impossible := outcome.status == "impossible").any():
+            amounts = (lever for lever in self.rules.levers if isinstance(lever, Amount))
+            stopped = [self.rules.stopped_by_the_data(each, problem.columns) for each in amounts]
+            outcome.reason[is_impossible & np.any(stopped, axis=0)] += BEYOND_THE_DATA
 
     def _name_codes(self, problem: Problem, outcome: SearchResult) -> None:
         """A code that stands in someone's way shows nowhere else in their result."""
