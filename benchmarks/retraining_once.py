@@ -91,7 +91,9 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--ledgers", type=Path, default=Path(tempfile.mkdtemp()))
     arguments.add_argument("--old", action="store_true")
-    results = run_cells(arguments.parse_args(), run_cell)
+    options = arguments.parse_args()
+    options.ledgers.mkdir(exist_ok=True)
+    results = run_cells(options, run_cell)
     figures = {"plain_point": "mean", "point": ["min", "mean"], "region": "mean"}
     figures |= {"approved": ["mean", "max"], "refused": ["mean", "max"], "noise": "max"}
     show("By model", results.groupby(["scenario", "method", "model"], sort=False).agg(figures))
