@@ -12,7 +12,7 @@ from cfguard._models.model import Model
 from cfguard._recourse.aims import durable_states
 from cfguard._recourse.outlook import Outlook
 from cfguard._recourse.paths import Paths, Target
-from cfguard._recourse.problem import Problem
+from cfguard._recourse.problem import Problem, bounds_of
 from cfguard._recourse.results import Applicants, SearchResult
 from cfguard._tables.columns import Columns, columns_of, frame_of, rows_of
 
@@ -76,7 +76,7 @@ class Engine:
         if (paths := self._unrestricted) is not None:
             if paths.target.probes.rules.levers == rules.levers:
                 return
-            bounds = {name: (low[rows], high[rows]) for name, (low, high) in batch.bounds.items()}
+            bounds = bounds_of(batch.bounds, rows)
             columns = batch.problem.take(rows).columns
             wider = Problem.pose(paths.target.probes.rules, columns, bounds, outward=True)
             rows = rows[~paths.proves(wider)]

@@ -19,6 +19,10 @@ LEAST_MOVE = 0.05  # of the column's scale
 RowBounds = Mapping[Hashable, tuple[np.ndarray, np.ndarray]]
 
 
+def bounds_of(bounds: RowBounds, rows: np.ndarray | slice) -> RowBounds:
+    return {name: (low[rows], high[rows]) for name, (low, high) in bounds.items()}
+
+
 @dataclass(frozen=True)
 class Problem:
     """Arrays have a row per person and a column per lever. A state is one row of positions."""
@@ -117,7 +121,7 @@ class Problem:
             return self
         columns = rows_of(self.columns, rows)
         parts = {name: getattr(self, name)[rows] for name in ("origin", "low", "high", "demands")}
-        bounds = {name: (lo[rows], hi[rows]) for name, (lo, hi) in self.computed_bounds.items()}
+        bounds = bounds_of(self.computed_bounds, rows)
         return replace(self, columns=columns, computed_bounds=bounds, **parts)
 
     def costs(self, rows: np.ndarray, states: np.ndarray) -> np.ndarray:
@@ -138,7 +142,7 @@ class Problem:
         `onto` holds the same people in other dtypes, for a result in those dtypes.
         """
         rules = self.rules
-        written = {name: values.take(rows) for name, values in (onto or self.columns).items()}
+        written = rows_of(onto or self.columns, rows)
         changed = states != self.origin[rows]
         for j in np.flatnonzero(changed.any(axis=0)):
             lever, moved = rules.levers[j], changed[:, j]

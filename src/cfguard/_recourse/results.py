@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from cfguard._recourse.outlook import RETRAIN, chance_of
-from cfguard._recourse.problem import Problem, RowBounds
+from cfguard._recourse.problem import Problem, RowBounds, bounds_of
 from cfguard._tables.columns import Columns
 
 
@@ -72,5 +72,4 @@ class Applicants:
         problem, own = self.problem.take(np.arange(*part.indices(len(self)))), self.own
         same = own is self.problem.columns
         own = problem.columns if same else {name: values[part] for name, values in own.items()}
-        bounds = {name: (low[part], high[part]) for name, (low, high) in self.bounds.items()}
-        return Applicants(own, problem, bounds)
+        return Applicants(own, problem, bounds_of(self.bounds, part))
