@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +16,14 @@ from cfguard._constraints.changes import Changes
 from cfguard._constraints.rules import Rules
 from cfguard._files import strict_json, written
 from cfguard._models.model import Model
+from cfguard._recourse.advice_display import as_html, as_text
 from cfguard._recourse.problem import RowBounds
 from cfguard._recourse.results import SearchResult
 from cfguard._tables.columns import Columns, columns_of, frame_of
 from cfguard._tables.frames import per_row
 from cfguard._values import as_python
-from cfguard._wording import count, describe_change, printable
+from cfguard._wording import describe_change
 
-STATUSES = ("found", "already_favorable", "not_found", "impossible")
-_SHOWN = 10
 _PER_ROW = ("status", "reason", "path", "cost", "durability")
 
 
@@ -286,48 +284,10 @@ class Advice:
         return written(strict_json(records), path)
 
     def __repr__(self) -> str:
-        shown = self._shown()
-        lines = [f"  {label}: {text}" for label, text in shown]
-        return "\n".join([self._headline(), *lines, *self._footer()])
+        return as_text(self)
 
     def _repr_html_(self) -> str:
-        cell = '<td style="text-align:left">'
-        rows = "".join(
-            f"<tr><th>{escape(label)}</th>{cell}{escape(text)}</td></tr>"
-            for label, text in self._shown()
-        )
-        return f"<p>{self._headline()}</p><table>{rows}</table><p>{'<br>'.join(self._footer())}</p>"
-
-    def _headline(self) -> str:
-        counts = self.status.value_counts()
-        parts = [f"{counts[s]:,} {s.replace('_', ' ')}" for s in STATUSES if s in counts]
-        return f"Advice for {count(len(self), 'row')}: {', '.join(parts) or 'none'}"
-
-    def _refused(self) -> np.ndarray:
-        return np.flatnonzero(self.status != "already_favorable")
-
-    def _footer(self) -> list[str]:
-        if not len(rest := self._refused()[_SHOWN:]):
-            return []
-        reasons = self.reason.iloc[rest].value_counts().drop("", errors="ignore")
-        whys = [f"      for {n:,} of them, {reason}" for reason, n in reasons.items()]
-        return [f"  ... and {len(rest):,} more; see to_frame() or to_text()", *whys]
-
-    def _shown(self) -> list[tuple[str, str]]:
-        rows = self._refused()[:_SHOWN]
-        by_option = [option._sentences(rows.max(initial=-1) + 1) for option in self.options]
-        shown = []
-        for row in rows:
-            for number, (option, sentences) in enumerate(zip(self.options, by_option, strict=True)):
-                cost, durability = option.cost.iloc[row], option.durability.iloc[row]
-                label = "or" if number else printable(str(self.status.index[row]))
-                share = min(durability, 0.99)  # an estimate must not read as a guarantee
-                lasting = f", survives {share:.0%} of retrains" if durability > 0 else ""
-                if cost >= 0:
-                    shown.append((label, f"{sentences[row]} (cost {cost:.3g}{lasting})"))
-                elif not number:
-                    shown.append((label, sentences[row]))
-        return shown
+        return as_html(self)
 
     def _steps(self, wording: Wording | None, n_rows: int | None = None) -> list[list[str]]:
         rules, describe = self._rules, wording.change if wording else describe_change
